@@ -21,3 +21,6 @@ dependencies:
   - nlohmann_json=3.12.0
   - snappy=1.2.2
   - libarchive=3.8.9
+  - zlib=1.3
+  - hdf5=2.2.0
+  - onnxruntime-cpp=1.24.2=*cpu*

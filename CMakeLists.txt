@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.24)
+project(tf2onnx_cpp VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Converts TensorFlow models to ONNX")
+
+option(TF2ONNX_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(TF2ONNX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Compiler)
+include(Layers)
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# Each folder of src/ may include only those before it.
+add_layers(support tensor ir schema eval infer builder rewrite tf import lower optimize legalize export driver)
+
+add_subdirectory(tools/cli)
+if(TF2ONNX_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

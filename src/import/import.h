@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/diagnostics.h"
+#include "ir/graph.h"
+
+namespace tf2onnx {
+
+enum class ModelFormat : uint8_t { kDetect, kSavedModel, kGraphDef, kCheckpoint, kTfLite, kTfJs, kKeras };
+
+// One entry of --inputs.
+struct InputSpec {
+  std::string name;
+  std::optional<Ints> shape{};  // -1 for a dynamic dimension.
+};
+
+struct ImportOptions {
+  std::string path;
+  ModelFormat format = ModelFormat::kDetect;
+  std::optional<std::string> tags{};  // Separated by commas.
+  std::optional<std::string> signature{};
+  std::optional<int> concrete_function{};
+  std::vector<InputSpec> inputs{};
+  std::vector<std::string> outputs{};
+  std::vector<std::string> use_default{};
+  std::vector<std::string> ignore_default{};
+  bool use_graph_names = false;
+  bool state_as_io = false;
+  bool dequantize = false;
+  int jobs = 0;
+};
+
+// Reads a model of any format into the TensorFlow dialect, in the form that tf/normalize.h describes.
+std::unique_ptr<Graph> ImportModel(const ImportOptions& options, Diagnostics& diagnostics);
+
+}  // namespace tf2onnx

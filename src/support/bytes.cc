@@ -1,0 +1,64 @@
+#include "support/bytes.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <system_error>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tf2onnx {
+
+Bytes Bytes::Own(std::string contents) {
+  const auto owner = std::make_shared<const std::string>(std::move(contents));
+  return {owner, *owner};
+}
+
+Bytes Bytes::MapFile(const std::string& path) {
+  const auto fail = [&] { Unreadable("cannot read ", Quoted(path), ": ", std::generic_category().message(errno)); };
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail();
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) fail();
+  if (!S_ISREG(status.st_mode)) Unreadable("cannot read ", Quoted(path), ": it is not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) fail();
+  const std::shared_ptr<void> mapping(address, [size](void* start) { munmap(start, size); });
+  return {mapping, {static_cast<const char*>(address), size}, true};
+}
+
+Bytes Bytes::Slice(size_t offset, size_t size) const {
+  if (offset > view_.size() || size > view_.size() - offset) {
+    Unreadable("the data is truncated: ", size, " bytes at offset ", offset, " lie past its end, ", view_.size());
+  }
+  return {owner_, view_.substr(offset, size), is_mapped_};
+}
+
+void Bytes::ReleasePages() const {
+  if (!is_mapped_ || view_.empty()) return;
+  static const auto page_size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const size_t into_page = reinterpret_cast<uintptr_t>(data()) % page_size;
+  madvise(const_cast<char*>(data() - into_page), size() + into_page, MADV_DONTNEED);
+}
+
+Buffer::Buffer(size_t size)
+    : block_(static_cast<char*>(::operator new(size)), [](char* block) { ::operator delete(block); }), size_(size) {}
+
+Bytes Buffer::Share() && {
+  const std::string_view view(block_.get(), size_);
+  return {std::move(block_), view};
+}
+
+}  // namespace tf2onnx

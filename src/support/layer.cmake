@@ -1,0 +1,1 @@
+link_for_files(${layer} spdlog::spdlog log.cc)
