@@ -16,6 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # The flags that change how a file parses. The others, such as GCC's precompiled header, are not for clang.
 PARSER_FLAG = re.compile(r"-[DUI]|-std=|-isystem")
+# clang cannot parse GCC's SIMD headers, so Abseil and Eigen must take their portable paths.
+NO_SIMD = ["-U__SSE__", "-U__SSE2__", "-U__ARM_NEON", "-DEIGEN_DONT_VECTORIZE"]
 
 
 @dataclasses.dataclass
@@ -58,11 +60,11 @@ def read_unit(entry: dict[str, str]) -> Unit:
 
 @functools.cache
 def standard_library_flags(compiler: str) -> list[str]:
-    """Points clang at GCC's headers. Those of GCC's own built-ins come last, so that clang's versions win."""
+    """Points clang at GCC's headers, since the clang-tools package has none."""
     output = subprocess.run([compiler, "-xc++", "-E", "-v", "-"], input="", capture_output=True, text=True, check=True)
     listing = output.stderr.partition("<...> search starts here:\n")[2].partition("End of search list")[0]
     folders = [os.path.normpath(line.strip()) for line in listing.splitlines()]
-    return ["-nostdlibinc", *(("-isystem" if "c++" in Path(f).parts else "-idirafter") + f for f in folders)]
+    return ["-nostdinc", *(f"-isystem{folder}" for folder in folders), *NO_SIMD]
 
 
 def fingerprint(unit: Unit, env: Path) -> str:

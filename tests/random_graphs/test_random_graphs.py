@@ -1,0 +1,30 @@
+import pytest
+
+from harness import compare
+from random_graphs.builder import TOLERANCE
+from random_graphs.generate import generate
+from random_graphs.trial import Verdict, try_seed
+
+
+@pytest.mark.parametrize("first_seed", range(0, 100, 25))
+def test_random_graphs_match_tensorflow(first_seed, tmp_path):
+    outcomes = [try_seed(seed, keep=tmp_path) for seed in range(first_seed, first_seed + 25)]
+    failures = [str(outcome) for outcome in outcomes if outcome.verdict == Verdict.FAILED]
+    assert not failures, "\n".join(failures)
+    # A refusal is never wrong, but a converter that refused everything must not pass.
+    others = [str(outcome) for outcome in outcomes if outcome.verdict != Verdict.PASSED]
+    assert len(others) <= len(outcomes) // 3, "\n".join(others)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_traced_graph_computes_what_its_steps_did(seed, tmp_path):
+    graph = generate(seed)
+    model = graph.write(tmp_path)
+    for run, arrays in enumerate(graph.runs()):
+        for actual, output in zip(model.run(*arrays), graph.outputs, strict=True):
+            tolerance = 0 if output.exact else TOLERANCE / 10
+            compare(actual, output.runs[run], rtol=tolerance, atol=tolerance)
+
+
+def test_a_seed_gives_one_graph():
+    assert str(generate(7)) == str(generate(7)) != str(generate(8))

@@ -1,0 +1,81 @@
+"""Judges the converter on the graph of one seed."""
+
+import dataclasses
+import enum
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import convert
+from harness.checks import compare_runs, save_runs
+from harness.converter import UNSUPPORTED
+from harness.runtime import Session
+
+from .builder import TOLERANCE
+from .generate import generate
+
+
+class Verdict(enum.StrEnum):
+    PASSED = "passed"
+    NEEDS_OPSET = "needed a higher opset"
+    REFUSED = "refused"
+    FAILED = "failed"
+
+
+@dataclasses.dataclass
+class Outcome:
+    seed: int
+    verdict: Verdict
+    detail: str = ""
+
+    def __str__(self):
+        summary = " ".join(self.detail.split())[:300]
+        return f"tools/random_graphs --seed {self.seed} --count 1 --keep kept  # {self.verdict}: {summary}"
+
+
+def _judge(graph, model, expected, flags, output):
+    try:
+        result = convert([*model.args, "--opset", graph.opset, *flags, "-o", output])
+    except subprocess.TimeoutExpired as error:
+        return Verdict.FAILED, str(error)
+    if result.returncode == UNSUPPORTED:
+        verdict = Verdict.NEEDS_OPSET if result.needs_opset_above(graph.opset) else Verdict.REFUSED
+        return verdict, f"{result.stderr}\n{result.describe()}"
+    if result.returncode != 0:
+        return Verdict.FAILED, f"exit code {result.returncode}: {result.stderr}\n{result.describe()}"
+    try:
+        compare_runs(Session(output), model, graph.runs(), expected, rtol=TOLERANCE, atol=TOLERANCE)
+    except Exception as error:
+        return Verdict.FAILED, f"{error}\n{result.describe()}"
+    return Verdict.PASSED, ""
+
+
+def _try_in(folder, seed):
+    graph = generate(seed)
+    (folder / "graph.txt").write_text(f"{graph}\n")
+    model = graph.write(folder)
+    expected = [model.run(*arrays) for arrays in graph.runs()]
+    outcomes = []
+    for name, flags in (("unoptimized", ["--no-optimize"]), ("optimized", [])):
+        verdict, detail = _judge(graph, model, expected, flags, folder / f"{name}.onnx")
+        outcomes.append(Outcome(seed, verdict, f"opset {graph.opset}, {name}: {detail}"))
+    worst = max(outcomes, key=lambda outcome: list(Verdict).index(outcome.verdict))
+    if worst.verdict != Verdict.PASSED:
+        save_runs(folder / "data.npz", graph.runs(), expected)
+        (folder / "report.txt").write_text(f"{worst.detail}\n")
+    return worst
+
+
+def try_seed(seed, keep=None):
+    """With `keep`, the files of a graph that fails or is refused stay in keep/SEED."""
+    if keep is None:
+        with tempfile.TemporaryDirectory() as folder:
+            return _try_in(Path(folder), seed)
+    folder = keep / str(seed)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    outcome = _try_in(folder, seed)
+    if outcome.verdict in (Verdict.PASSED, Verdict.NEEDS_OPSET):
+        shutil.rmtree(folder)
+    return outcome
