@@ -1,0 +1,19 @@
+#include "tf/graph_def.h"
+
+#include <iterator>
+
+namespace tf2onnx::tf {
+
+DType DTypeFromEnum(int64_t value) {
+  using enum DType;
+  // Entries 11 to 13, 15 and 16 are the quantized types.
+  static constexpr DType kTypes[] = {kInvalid,    kFloat32, kFloat64,   kInt32,   kUInt8,  kInt16,
+                                     kInt8,       kString,  kComplex64, kInt64,   kBool,   kInt8,
+                                     kUInt8,      kInt32,   kBFloat16,  kInt16,   kUInt16, kUInt16,
+                                     kComplex128, kFloat16, kResource,  kVariant, kUInt32, kUInt64};
+  constexpr int64_t kReferenceOffset = 100;
+  if (value > kReferenceOffset) value -= kReferenceOffset;
+  return value >= 0 && value < std::ssize(kTypes) ? kTypes[value] : kInvalid;
+}
+
+}  // namespace tf2onnx::tf
