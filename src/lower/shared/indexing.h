@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lower/op_context.h"
+
+// Index arithmetic that the handlers of array ops share. Every index is int64.
+
+namespace tf2onnx {
+
+// A scalar zero, which for strings is the empty string.
+Value* ZeroOf(Builder& b, DType dtype);
+// `scalar`, of any type, repeated to `shape`.
+Value* Repeated(Builder& b, Value* scalar, const IndexList& shape);
+Value* Flattened(Builder& b, Value* x);
+
+// The number of elements of `x`, if that is the same on every run.
+std::optional<int64_t> StaticSize(const Value* x);
+// The `count` elements of an integer tensor: numbers where they are known, and scalars otherwise.
+std::vector<Operand> ElementsOf(Builder& b, Value* x, int64_t count);
+// An input that holds one integer: a number if it is constant, and a scalar otherwise.
+Operand IntInput(OpContext& op, int64_t index);
+// `number` as an int64 scalar.
+Value* IntValue(const Builder& b, const Operand& number);
+// The product of a vector's elements, as a scalar.
+Value* ProductOf(Builder& b, Value* vector);
+// How far apart neighbours along each axis are in a row-major array of `shape`, a vector of static length.
+Value* StridesOf(Builder& b, Value* shape);
+// Turns coordinates [..., n] into row-major positions [...] in an array of `shape`.
+Value* FlatIndices(Builder& b, Value* coordinates, Value* shape);
+// The inverse: positions [...] into coordinates [..., n].
+Value* Coordinates(Builder& b, Value* positions, Value* shape);
+// 0, 1, ... for each entry along the first axis of `x`.
+Value* RowIndices(Builder& b, Value* x);
+// Gives a vector trailing unit axes up to `rank`, so that it broadcasts along the first axis.
+Value* AlongFirstAxis(Builder& b, Value* vector, int64_t rank);
+// Where a boolean vector is true.
+Value* TruePositions(Builder& b, Value* mask);
+// Moves one axis and keeps the order of the others.
+Value* MoveAxis(Builder& b, Value* x, int64_t from, int64_t to);
+
+// Subscripts `x` as the StridedSlice node `op` would, given that its begin, end and strides are inputs 1 to 3.
+Value* StridedSliceOf(OpContext& op, Value* x);
+
+}  // namespace tf2onnx
