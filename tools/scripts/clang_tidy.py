@@ -26,7 +26,6 @@ class Unit:
 
     source: Path
     directory: Path
-    compiler: str
     flags: list[str]
     files: set[Path]
 
@@ -55,11 +54,11 @@ def read_unit(entry: dict[str, str]) -> Unit:
     folders = [(directory / found[1]).resolve() for flag in flags if (found := re.match("(?:-I|-isystem)(.+)", flag))]
     source = (directory / entry["file"]).resolve()
     files = project_files(source, [folder for folder in folders if folder.is_relative_to(ROOT)])
-    return Unit(source, directory, words[1] if Path(words[0]).name == "ccache" else words[0], flags, files)
+    return Unit(source, directory, flags, files)
 
 
 @functools.cache
-def standard_library_flags(compiler: str) -> list[str]:
+def standard_library_flags(compiler: Path) -> list[str]:
     """Points clang at GCC's headers, since the clang-tools package has none."""
     output = subprocess.run([compiler, "-xc++", "-E", "-v", "-"], input="", capture_output=True, text=True, check=True)
     listing = output.stderr.partition("<...> search starts here:\n")[2].partition("End of search list")[0]
@@ -80,7 +79,7 @@ def is_clean(unit: Unit, env: Path) -> bool:
     if marker.exists():
         return True
     command = [str(env / "bin/clang-tidy"), "--quiet", "--warnings-as-errors=*", str(unit.source), "--"]
-    command += [*unit.flags, *standard_library_flags(unit.compiler)]
+    command += [*unit.flags, *standard_library_flags(env / "bin/g++")]
     done = subprocess.run(command, cwd=unit.directory, capture_output=True, text=True, errors="replace")
     if done.returncode != 0:
         print(done.stdout or f"{unit.source}: {done.stderr}", end="", flush=True)

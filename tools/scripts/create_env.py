@@ -1,6 +1,7 @@
 """Creates a conda environment with py-rattler, for machines without conda: create_env.py ENVIRONMENT_YML PREFIX."""
 
 import asyncio
+import re
 import sys
 from pathlib import Path
 
@@ -20,11 +21,20 @@ def read_lists(path: Path) -> dict[str, list[str]]:
     return lists
 
 
+def detect_machine() -> list[rattler.VirtualPackage]:
+    """Names the CPU by its level, as micromamba does: TensorFlow needs x86_64_v3, and not every model is listed."""
+    overrides = rattler.VirtualPackageOverrides.from_env()
+    cpu_info = Path("/proc/cpuinfo")
+    if cpu_info.exists() and {"avx2", "bmi2", "f16c", "fma", "movbe"} <= set(cpu_info.read_text().split()):
+        overrides.archspec = rattler.Override.string("x86_64_v3")
+    return list(rattler.VirtualPackage.detect(overrides))
+
+
 async def create(file: Path, prefix: Path) -> None:
     lists = read_lists(file)
-    records = await rattler.solve(
-        lists["channels"], lists["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
-    )
+    # rattler reads conda's name=version=build only with a space before the build.
+    specs = [re.sub(r"^([^=]+=[^=]+)=", r"\1 ", spec) for spec in lists["dependencies"]]
+    records = await rattler.solve(lists["channels"], specs, virtual_packages=detect_machine())
     await rattler.install(records, prefix, execute_link_scripts=True, show_progress=sys.stderr.isatty())
 
 
