@@ -1,0 +1,239 @@
+// Reductions and scans.
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "lower/registry.h"
+#include "lower/shared/numerics.h"
+
+namespace tf2onnx {
+namespace {
+
+// An axis that may be known only at run time, made non-negative.
+Value* NonNegativeAxes(Builder& b, Value* x, Value* axes) { return b.FloorMod(b.Int64(axes), b.Max(b.RankOf(x), 1)); }
+
+// Whether the axes are Range(0, Rank(x)), as TensorFlow writes "all of them" when it does not know the rank.
+bool ReducesAllAxes(const OpContext& op) {
+  const Value* axes = op.node().input(1);
+  const Node* range = axes ? axes->ProducerIf("Range") : nullptr;
+  const Node* rank = range && range->input(1) ? range->input(1)->ProducerIf("Rank") : nullptr;
+  const Value* lowered = op.Input(1);
+  while (const Node* cast = lowered->ProducerIf("Cast")) lowered = cast->input(0);
+  const Node* steps = lowered->ProducerIf("Range");
+  return rank && rank->input(0) == op.node().input(0) && steps && steps->input(0)->ConstantScalar() == 0.0 &&
+         steps->input(2)->ConstantScalar() == 1.0;
+}
+
+// The axes of one TensorFlow reduction. They are made non-negative, because ONNX Runtime ignores a negative axis of
+// an empty tensor.
+class Reduction {
+ public:
+  explicit Reduction(const OpContext& op) : b_(op.builder()), x_(op.Input(0)), keep_dims_(op.Bool("keep_dims")) {
+    axes_ = op.Input(1)->ConstantInts();
+    if (axes_ && x_->has_rank()) {
+      axes_ = NormalizeAxes(*axes_, x_->rank());
+      std::sort(axes_->begin(), axes_->end());
+      axes_->erase(std::unique(axes_->begin(), axes_->end()), axes_->end());
+    } else if (axes_ && b_.opset() >= 18 &&
+               std::any_of(axes_->begin(), axes_->end(), [](int64_t a) { return a < 0; })) {
+      axes_.reset();
+    }
+    if (!axes_ && !ReducesAllAxes(op)) run_time_axes_ = NonNegativeAxes(b_, x_, b_.Reshape(op.Input(1), {-1}));
+  }
+
+  // `x` has the input's shape.
+  Value* Apply(std::string_view op, Value* x) const {
+    if (axes_) return b_.Reduce(op, x, *axes_, keep_dims_);
+    const Attrs attrs = {{"keepdims", keep_dims_ ? 1 : 0}};
+    if (run_time_axes_) return b_.Op(op, {x, run_time_axes_}, attrs.With({{"noop_with_empty_axes", 1}}));
+    Value* result = b_.Op(op, {x}, attrs);
+    return keep_dims_ ? result : b_.Assume(result, {});
+  }
+
+  // How many elements go into each result, as an int64 scalar.
+  Value* Count() const {
+    if (!axes_ && !run_time_axes_) return b_.SizeOf(x_);
+    if (!axes_) return b_.Reduce("ReduceProd", b_.Gather(b_.ShapeOf(x_), run_time_axes_), {0});
+    Value* count = b_.Int(1);
+    for (const int64_t axis : *axes_) count = b_.Mul(count, b_.DimOf(x_, axis));
+    return count;
+  }
+
+  bool IsKnownToBeEmpty() const {
+    return axes_ && x_->has_rank() &&
+           std::any_of(axes_->begin(), axes_->end(), [&](int64_t axis) { return x_->dim(axis) == 0; });
+  }
+
+ private:
+  Builder& b_;
+  Value* x_;
+  bool keep_dims_;
+  std::optional<Ints> axes_;
+  Value* run_time_axes_ = nullptr;  // With neither, all axes are reduced.
+};
+
+Handler Reduce(std::string onnx_op) {
+  return
+      [onnx_op = std::move(onnx_op)](OpContext& op) -> Values { return {Reduction(op).Apply(onnx_op, op.Input(0))}; };
+}
+
+Values Mean(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const Reduction reduction(op);
+  if (IsFloat(x->dtype())) {
+    if (reduction.IsKnownToBeEmpty()) return {b.FillLike(reduction.Apply("ReduceSum", x), kNotANumber)};
+    return {reduction.Apply("ReduceMean", x)};
+  }
+  // TensorFlow sums integers in 64 bits, and truncates the quotient.
+  Value* sum = reduction.Apply("ReduceSum", b.Int64(x));
+  if (x->dtype() == DType::kUInt64) sum = b.Cast(sum, DType::kUInt64);
+  return {b.Cast(b.Div(sum, b.Cast(b.Max(reduction.Count(), 1), sum->dtype())), x->dtype())};
+}
+
+// The extreme of no integers is the type's opposite limit, where ONNX Runtime gives zero.
+Values MaxOrMin(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const bool is_max = op.name() == "Max";
+  const Reduction reduction(op);
+  Value* result = reduction.Apply(is_max ? "ReduceMax" : "ReduceMin", x);
+  if (!IsInteger(x->dtype())) return {result};
+  Value* count = reduction.Count();
+  if (const auto known = count->Elements(); known && known->front().IsAtLeast(1)) return {result};
+  const int unused_bits = 64 - 8 * WidthOf(x->dtype());
+  const int64_t lowest = IsSignedInteger(x->dtype()) ? std::numeric_limits<int64_t>::min() >> unused_bits : 0;
+  return {b.Where(b.Equal(count, 0), is_max ? lowest : ~lowest, result)};
+}
+
+Value* AnyOf(const OpContext& op, Value* x) {
+  Builder& b = op.builder();
+  return b.Greater(Reduction(op).Apply("ReduceMax", b.Cast(x, DType::kInt32)), 0);
+}
+
+Values Any(OpContext& op) { return {AnyOf(op, op.Input(0))}; }
+
+Values All(OpContext& op) { return {op.builder().Not(AnyOf(op, op.builder().Not(op.Input(0))))}; }
+
+Values EuclideanNorm(OpContext& op) {
+  Builder& b = op.builder();
+  Value* sum = Reduction(op).Apply("ReduceSum", Square(b, op.Input(0)));
+  return {IsFloat(sum->dtype()) ? b.Sqrt(sum) : b.Cast(b.Sqrt(b.Cast(sum, DType::kFloat64)), sum->dtype())};
+}
+
+Value* L2Loss(Builder& b, Value* x) {
+  return b.Mul(b.Assume(b.Op("ReduceSumSquare", {x}, {{"keepdims", 0}}), {}), 0.5);
+}
+
+// Input 0 around the axis that input 1 gives. If the axis or the rank is unknown, that is [before, axis, after].
+struct AxisView {
+  explicit AxisView(const OpContext& op) : x(op.Input(0)) {
+    Builder& b = op.builder();
+    if (op.Input(1)->constant() && x->has_rank()) {
+      axis = NormalizeAxis(op.ConstantInt(1, "the axis"), x->rank());
+      return;
+    }
+    Value* position = NonNegativeAxes(b, x, b.AsScalar(op.Input(1)));
+    Value* shape = b.ShapeOf(x);
+    leading = b.Slice(shape, 0, 0, position);
+    trailing = b.Slice(shape, 0, b.Add(position, 1));
+    const auto product = [&](Value* dims) { return b.Reduce("ReduceProd", dims, {0}); };
+    x = b.Reshape(x, {product(leading), b.Gather(shape, position), product(trailing)});
+  }
+
+  Value* x;
+  int64_t axis = 1;
+  Value* leading = nullptr;  // The dimensions around the axis, if `x` was reshaped.
+  Value* trailing = nullptr;
+};
+
+Values ArgMaxOrMin(OpContext& op) {
+  Builder& b = op.builder();
+  const AxisView view(op);
+  Value* x = view.x->dtype() == DType::kBool ? b.Cast(view.x, DType::kInt32) : view.x;
+  Value* index = b.Op(op.name(), {x}, {{"axis", view.axis}, {"keepdims", 0}});
+  if (view.leading) {
+    Value* shape = b.Vector({view.leading, view.trailing});
+    if (op.Input(0)->has_rank()) shape = b.Assume(shape, {op.Input(0)->rank() - 1});
+    index = b.Reshape(index, shape);
+  }
+  return {b.Cast(index, op.OutputType())};
+}
+
+Values Cumsum(OpContext& op) {
+  Builder& b = op.builder();
+  Attrs attrs;
+  for (const char* flag : {"exclusive", "reverse"}) {
+    if (op.Bool(flag)) attrs.Set(flag, 1);
+  }
+  return {b.Op("CumSum", {op.Input(0), b.AsScalar(op.Input(1))}, attrs)};
+}
+
+// A scan in log2(length) steps, each of which combines every element with the one twice as far back as before.
+Values Scan(OpContext& op, double identity, const BinaryFunction& combine) {
+  Builder& b = op.builder();
+  const AxisView view(op);
+  const int64_t axis = view.axis;
+  const bool reverse = op.Bool("reverse");
+  Value* length = b.DimOf(view.x, axis);
+  const auto shifted = [&](Builder& b, Value* x, Value* distance) {
+    Values dims;
+    for (int64_t i = 0; i < view.x->rank(); ++i) dims.push_back(i == axis ? distance : b.DimOf(view.x, i));
+    Value* filler = b.Fill(dims, x->dtype(), identity);
+    Value* result = reverse ? b.Slice(b.Concat({x, filler}, axis), axis, distance)
+                            : b.Slice(b.Concat({filler, x}, axis), axis, 0, length);
+    return b.Assume(result, view.x->shape());
+  };
+
+  Value* x = op.Bool("exclusive") ? shifted(b, view.x, b.Int(1)) : view.x;
+  if (const Dim& size = view.x->dim(axis); size.is_static()) {
+    for (uint64_t distance = 1; std::cmp_less(distance, size.value()); distance *= 2) {
+      x = combine(b, x, shifted(b, x, b.Int(static_cast<int64_t>(distance))));
+    }
+  } else {
+    x = b.Loop(nullptr, b.Less(1, length), {x, b.Int(1)}, [&](Builder& body, Value*, const Values& state) {
+           Value* next = body.Mul(state[1], 2);
+           Value* combined = combine(body, state[0], shifted(body, state[0], state[1]));
+           return LoopStep{.state = {combined, next}, .keep_going = body.Less(next, length)};
+         }).front();
+  }
+  if (view.leading) x = b.Reshape(x, b.ShapeOf(op.Input(0)));
+  return {op.Input(0)->has_rank() ? b.Assume(x, op.Input(0)->shape()) : x};
+}
+
+Values Cumprod(OpContext& op) {
+  return Scan(op, 1, [](Builder& b, Value* x, Value* y) { return b.Mul(x, y); });
+}
+
+Values CumulativeLogsumexp(OpContext& op) {
+  return Scan(op, -kInfinity, [](Builder& b, Value* x, Value* y) {
+    Value* gap = b.Where(b.Equal(x, y), 0, b.Abs(b.Sub(x, y)));  // Equal infinities have no difference.
+    Value* excess = Log1p(b, b.Exp(b.Neg(gap)));
+    return b.Add(b.Max(x, y), excess);
+  });
+}
+
+}  // namespace
+
+void RegisterReductionOps(Registry& registry) {
+  const std::string nan = "Where the input holds NaN, the result is up to the runtime.";
+  registry.Add("Sum", Reduce("ReduceSum"));
+  registry.Add("Prod", Reduce("ReduceProd"));
+  registry.Add("Mean", Mean).Limits("Over a dynamic axis that is empty, ONNX Runtime's mean is 0 rather than NaN.");
+  registry.Add({"Max", "Min"}, MaxOrMin).Limits(nan);
+  registry.Add("Any", Any);
+  registry.Add("All", All);
+  registry.Add("EuclideanNorm", InFloat32(EuclideanNorm));
+  registry.Add("L2Loss", InFloat32(Unary(L2Loss)));
+  registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin).Limits(nan);
+  registry.Add("Cumsum", Cumsum);
+  registry.Add("Cumprod", InFloat32(Cumprod))
+      .Limits("Factors are grouped differently, which matters only if a run of them overflows.");
+  registry.Add("CumulativeLogsumexp", InFloat32(CumulativeLogsumexp));
+}
+
+}  // namespace tf2onnx
