@@ -4,7 +4,9 @@ set(TF2ONNX_COMMON_LIBRARIES absl::strings absl::str_format absl::flat_hash_map 
                              absl::cleanup Threads::Threads)
 
 function(use_precompiled_header target)
-  target_precompile_headers(${target} REUSE_FROM t2o_support)
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} REUSE_FROM t2o_support)
+  endif()
 endfunction()
 
 function(add_layers)

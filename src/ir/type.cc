@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+
 #include "support/error.h"
 
 namespace tf2onnx {
@@ -54,13 +56,22 @@ std::string Type::ToString() const {
   return is_sequence ? absl::StrCat("sequence<", tensor, ">") : tensor;
 }
 
+Dim MoreInformative(const Dim& known, const Dim& other) {
+  const auto newest_symbol = [](const Dim& dim) {
+    uint64_t id = 0;
+    for (const DimTerm& term : dim.terms()) id = std::max(id, term.factors.back()->id);
+    return id;
+  };
+  return newest_symbol(other) < newest_symbol(known) ? other : known;
+}
+
 Type Refined(Type known, const Type& other) {
   if (known.dtype == DType::kInvalid) return other;
   if (!known.shape) {
     known.shape = other.shape;
   } else if (other.shape && other.shape->size() == known.shape->size()) {
     for (size_t i = 0; i < known.shape->size(); ++i) {
-      if ((*other.shape)[i].is_static()) (*known.shape)[i] = (*other.shape)[i];
+      (*known.shape)[i] = MoreInformative((*known.shape)[i], (*other.shape)[i]);
     }
   }
   return known;

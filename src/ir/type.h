@@ -39,7 +39,8 @@ struct Type {
   }
 };
 
-// Combines two true descriptions of one value. Symbols of `known` stay unless `other` has a number.
+// These combine two true descriptions of one thing. Numbers win, then older symbols, which more values share.
+Dim MoreInformative(const Dim& known, const Dim& other);
 Type Refined(Type known, const Type& other);
 // Describes a value that has either type. Dimensions that differ become fresh symbols.
 Type Joined(Type a, const Type& b);

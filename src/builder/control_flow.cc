@@ -1,0 +1,107 @@
+#include "builder/builder.h"
+
+namespace tf2onnx {
+namespace {
+
+// Symbols made inside a loop body stand for one iteration only, so they must not describe the loop's results.
+Type WithoutSymbolsSince(Type type, uint64_t first_id) {
+  if (!type.shape) return type;
+  for (Dim& dim : *type.shape) {
+    if (dim.UsesSymbolSince(first_id)) dim = Dim::Unknown();
+  }
+  return type;
+}
+
+// Makes `assumed` cover `actual` too, and returns whether that changed it.
+bool Widen(Type& assumed, const Type& actual, uint64_t first_varying_id) {
+  const Type joined = Joined(assumed, actual);
+  if (!assumed.shape) return false;
+  if (!joined.shape) {
+    assumed = joined;
+    return true;
+  }
+  bool changed = false;
+  for (size_t i = 0; i < joined.shape->size(); ++i) {
+    Dim& dim = (*assumed.shape)[i];
+    if (dim == (*joined.shape)[i] || dim.UsesSymbolSince(first_varying_id)) continue;
+    dim = (*joined.shape)[i];
+    changed = true;
+  }
+  return changed;
+}
+
+Type ScanType(Type step, const Dim& length, uint64_t first_varying_id) {
+  if (!step.shape) return step;
+  // After zero iterations, the runtime reports every dimension that is not static as zero.
+  step = WithoutSymbolsSince(step, length.IsAtLeast(1) ? first_varying_id : 0);
+  step.shape->insert(step.shape->begin(), length);
+  return step;
+}
+
+}  // namespace
+
+Values Builder::If(Value* condition, const Branch& then_branch, const Branch& else_branch) {
+  if (const std::optional<double> known = condition->ConstantScalar())
+    return (*known != 0 ? then_branch : else_branch)(*this);
+
+  const auto build = [&](const Branch& branch) {
+    std::unique_ptr<Graph> region = graph().NewRegion();
+    Builder inner(*region, *target_, source_);
+    region->SetOutputs(branch(inner));
+    return region;
+  };
+  std::unique_ptr<Graph> then_region = build(then_branch);
+  std::unique_ptr<Graph> else_region = build(else_branch);
+  if (then_region->outputs().size() != else_region->outputs().size()) Refuse("the branches differ in their outputs");
+
+  std::vector<Type> types;
+  for (size_t i = 0; i < then_region->outputs().size(); ++i) {
+    types.push_back(Joined(then_region->outputs()[i]->type(), else_region->outputs()[i]->type()));
+  }
+  Node* node = Opaque("If", {condition}, {}, types);
+  node->AddRegion(std::move(then_region));
+  node->AddRegion(std::move(else_region));
+  return node->outputs();
+}
+
+Values Builder::Loop(Value* trips, Value* condition, const Values& initial, const LoopBody& body) {
+  const uint64_t first_varying_id = Dim::NextSymbolId();
+  std::vector<Type> state_types;
+  for (const Value* value : initial) state_types.push_back(value->type());
+
+  // Folding bakes the assumed types into the body, so a body that outgrows them is discarded.
+  std::unique_ptr<Graph> region;
+  LoopStep step;
+  for (bool widened = true; widened;) {
+    region = graph().NewRegion();
+    Value* iteration = region->AddInput({DType::kInt64, Shape{}});
+    region->AddInput({DType::kBool, Shape{}});
+    Values state;
+    for (const Type& type : state_types) state.push_back(region->AddInput(type));
+    Builder inner(*region, *target_, source_);
+    step = body(inner, iteration, state);
+    if (step.state.size() != initial.size()) Refuse("the loop body changes the number of state values");
+    widened = false;
+    for (size_t i = 0; i < state.size(); ++i) widened |= Widen(state_types[i], step.state[i]->type(), first_varying_id);
+  }
+
+  Values outputs = {step.keep_going ? step.keep_going : region->inputs()[1]};
+  outputs.insert(outputs.end(), step.state.begin(), step.state.end());
+  outputs.insert(outputs.end(), step.scans.begin(), step.scans.end());
+  region->SetOutputs(outputs);
+
+  const bool is_counted = trips && !step.keep_going && (!condition || condition->ConstantScalar() == 1);
+  const std::optional<Shape> count = is_counted ? trips->Elements() : std::nullopt;
+  const Dim length = count ? Dim::Max(count->at(0), 0) : Dim::Unknown();
+  std::vector<Type> types;
+  for (const Type& type : state_types) types.push_back(WithoutSymbolsSince(type, first_varying_id));
+  for (const Value* scan : step.scans) types.push_back(ScanType(scan->type(), length, first_varying_id));
+
+  Values inputs = {trips ? Int64(trips) : nullptr, condition ? condition : Scalar(DType::kBool, 1)};
+  inputs.insert(inputs.end(), initial.begin(), initial.end());
+  Node* node = Opaque("Loop", inputs, {}, types);
+  node->AddRegion(std::move(region));
+  return node->outputs();
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,84 @@
+#include "infer/infer.h"
+
+#include "infer/rules.h"
+#include "ir/onnx_ops.h"
+#include "schema/onnx_inference.h"
+
+namespace tf2onnx {
+namespace {
+
+std::optional<Shape> SameShape(const Node& node) { return node.input(0)->type().shape; }
+
+ShapeRule RuleFor(const Node& node) {
+  static const ShapeRules rules = [] {
+    ShapeRules all;
+    AddMovementRules(all);
+    AddComputeRules(all);
+    for (const char* op : {"Softmax", "LogSoftmax", "Hardmax", "CumSum", "Trilu", "LRN", "InstanceNormalization",
+                           "ScatterND", "ScatterElements", "ReverseSequence", "LpNormalization"}) {
+      all[op] = SameShape;
+    }
+    return all;
+  }();
+  const std::string& op = node.op();
+  if (IsUnaryElementwise(op)) return SameShape;
+  if (IsBroadcasting(op)) return BroadcastShape;
+  if (IsReduction(op)) return ReducedShape;
+  if (op == "BatchNormalization" || op == "LayerNormalization") return node.outputs().size() == 1 ? SameShape : nullptr;
+  const auto rule = rules.find(op);
+  return rule == rules.end() ? nullptr : rule->second;
+}
+
+bool IsPredicate(std::string_view op) {
+  return op == "Equal" || op.starts_with("Less") || op.starts_with("Greater") || op == "IsNaN" || op == "IsInf";
+}
+
+DType OutputDType(const Node& node, size_t index) {
+  const std::string& op = node.op();
+  if (op == "Cast") return node.attrs().DataType("to");
+  if (op == "Where") return node.input(1)->dtype();
+  if (op == "OneHot") return node.input(2)->dtype();
+  if (op == "ConstantOfShape") {
+    return node.attrs().Has("value") ? node.attrs().TensorValue("value").dtype() : DType::kFloat32;
+  }
+  if (IsPredicate(op)) return DType::kBool;
+  // Second outputs here are the indices of TopK and MaxPool.
+  if (index == 1 || op == "Shape" || op == "Size" || op == "ArgMax" || op == "ArgMin") return DType::kInt64;
+  return node.input(0)->dtype();
+}
+
+// A handler's mistake here would otherwise surface only in ONNX's checker, far from its node.
+void CheckOperandTypes(const Node& node) {
+  if (!node.Is("Concat") && !node.Is("MatMul") && (!IsBroadcasting(node.op()) || node.Is("Pow"))) return;
+  const DType dtype = node.inputs().back()->dtype();
+  for (size_t i = node.Is("Where") ? 1 : 0; i < node.inputs().size(); ++i) {
+    if (node.input(i)->dtype() != dtype) Refuse(node.op(), " cannot mix ", node.input(i)->dtype(), " and ", dtype);
+  }
+}
+
+std::vector<Type> InferTypes(const Node& node) {
+  if (node.Is("Split")) return SplitTypes(node);
+  if (node.Is("Identity")) return {node.input(0)->type()};
+  const ShapeRule rule = RuleFor(node);
+  if (rule == nullptr) return InferWithLibOnnx(node);
+  if (node.input(0) == nullptr) Refuse(node.op(), " needs an input");
+  CheckOperandTypes(node);
+  const std::optional<Shape> shape = rule(node);
+  if (shape && std::ranges::any_of(*shape, [](const Dim& dim) { return dim.is_static() && dim.value() < 0; })) {
+    Refuse(node.op(), " would give the negative shape ", ToString(*shape));
+  }
+  std::vector<Type> types;
+  for (size_t i = 0; i < node.outputs().size(); ++i) types.push_back({OutputDType(node, i), shape});
+  return types;
+}
+
+}  // namespace
+
+void InferNode(Node& node) {
+  if (!node.regions().empty() || IsOpaque(node.op())) return;
+  const std::vector<Type> types = InferTypes(node);
+  for (Value* output : node.outputs()) output->set_type(Refined(output->type(), types.at(output->index())));
+  InferElements(node);
+}
+
+}  // namespace tf2onnx

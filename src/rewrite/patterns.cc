@@ -1,0 +1,168 @@
+#include "rewrite/patterns.h"
+
+#include <deque>
+
+#include "support/text.h"
+
+namespace tf2onnx {
+namespace {
+
+bool IsDead(const Node& node) { return !node.is_erased() && node.next() != nullptr && !node.HasUses(); }
+
+void EraseUnusedSince(Graph& graph, size_t first_id) {
+  for (size_t id = graph.NextNodeId(); id-- > first_id;) {
+    Node* node = graph.NodeWithId(id);
+    if (IsDead(*node)) node->graph()->Erase(node);
+  }
+}
+
+Values Reads(const Node& node) {
+  Values values = node.regions().empty() ? Values{} : CapturedValues(node);
+  values.insert(values.end(), node.inputs().begin(), node.inputs().end());
+  std::erase(values, nullptr);
+  return values;
+}
+
+class Rewriter {
+ public:
+  Rewriter(Graph& graph, const PatternSet& patterns, const Target& target)
+      : graph_(graph), patterns_(patterns), target_(target) {}
+
+  // Visits every node, and again those that a rewrite touches. Returns whether anything changed.
+  bool Sweep() {
+    bool changed = RemoveDeadNodes(graph_);
+    for (Node* node : graph_.NodesWithRegions()) Enqueue(node);
+    if (budget_ == 0) budget_ = 1000 + 100 * worklist_.size();
+    while (!worklist_.empty()) {
+      Node* node = worklist_.front();
+      worklist_.pop_front();
+      is_queued_[node->id()] = false;
+      if (node->is_erased()) continue;
+      try {
+        changed |= Visit(*node);
+      } catch (const Error& error) {
+        const std::string name = node->source() ? Quoted(node->source()->name) : node->op();
+        throw Error(error.kind(), absl::StrCat("node ", name, ": ", error.what()), error.min_opset());
+      }
+    }
+    return changed;
+  }
+
+ private:
+  bool Visit(Node& node) {
+    const size_t first_node = graph_.NextNodeId();
+    const size_t first_value = graph_.NextValueId();
+    Builder b(node, target_);
+    Values replacements = b.Revisit(node);
+    if (replacements.empty()) replacements = patterns_.Apply(node, b);
+    if (replacements.empty()) return false;
+    if (--budget_ == 0) Bug("rewriting does not settle, at a ", node.op());
+
+    for (const Value* output : node.outputs()) {
+      for (const Use& use : output->uses()) Enqueue(use.user);
+    }
+    Values released = Reads(node);
+    ReplaceNode(node, replacements, first_value);
+    EraseUnusedSince(graph_, first_node);
+    Release(std::move(released));
+    // New nodes go first, which keeps the visits close to topological order.
+    for (size_t id = graph_.NextNodeId(); id-- > first_node;) Enqueue(graph_.NodeWithId(id), true);
+    return true;
+  }
+
+  // Erases what has lost its last use at once, because patterns count uses.
+  void Release(Values values) {
+    while (!values.empty()) {
+      const Value* value = values.back();
+      values.pop_back();
+      Node* producer = value->producer();
+      if (producer != nullptr && IsDead(*producer)) {
+        for (Value* input : Reads(*producer)) values.push_back(input);
+        producer->graph()->Erase(producer);
+      } else if (value->HasOneUse()) {
+        Enqueue(value->uses()[0].user);
+      }
+    }
+  }
+
+  void Enqueue(Node* node, bool first = false) {
+    if (node->is_erased()) return;
+    if (node->next() == nullptr) node = node->graph()->owner();
+    if (node == nullptr || !graph_.Encloses(node->graph())) return;
+    if (node->id() >= is_queued_.size()) is_queued_.resize(graph_.NextNodeId());
+    if (is_queued_[node->id()]) return;
+    is_queued_[node->id()] = true;
+    worklist_.insert(first ? worklist_.begin() : worklist_.end(), node);
+  }
+
+  Graph& graph_;
+  const PatternSet& patterns_;
+  const Target& target_;
+  std::deque<Node*> worklist_;
+  std::vector<bool> is_queued_;
+  size_t budget_ = 0;
+};
+
+}  // namespace
+
+void PatternSet::Add(std::string_view op, Pattern pattern) { by_op_[std::string(op)].push_back(std::move(pattern)); }
+
+void PatternSet::Add(std::initializer_list<std::string_view> ops, const Pattern& pattern) {
+  for (const std::string_view op : ops) Add(op, pattern);
+}
+
+Values PatternSet::Apply(Node& root, Builder& b) const {
+  const auto first_match = [&](const std::vector<Pattern>& patterns) {
+    for (const Pattern& pattern : patterns) {
+      const size_t first_node = b.graph().NextNodeId();
+      if (Values replacements = pattern(root, b); !replacements.empty()) return replacements;
+      EraseUnusedSince(b.graph(), first_node);
+    }
+    return Values{};
+  };
+  if (const auto entry = by_op_.find(root.op()); entry != by_op_.end()) {
+    if (Values replacements = first_match(entry->second); !replacements.empty()) return replacements;
+  }
+  return first_match(for_any_op_);
+}
+
+bool ApplyPatterns(Graph& graph, const PatternSet& patterns, const Target& target) {
+  Rewriter rewriter(graph, patterns, target);
+  bool changed = false;
+  while (rewriter.Sweep()) changed = true;
+  return changed;
+}
+
+void ReplaceNode(Node& node, const Values& replacements, size_t first_new_value) {
+  for (Value* output : node.outputs()) {
+    if (output->uses().empty()) continue;
+    const auto index = static_cast<size_t>(output->index());
+    Value* replacement = index < replacements.size() ? replacements[index] : nullptr;
+    if (replacement == nullptr || replacement->dtype() != output->dtype()) {
+      Bug("output ", index, " of ", node.op(), " got no replacement of type ", output->dtype());
+    }
+    if (replacement->id() >= first_new_value && replacement->constant() == nullptr) {
+      replacement->set_type(Refined(output->type(), replacement->type()));
+      if (replacement->name().empty()) replacement->set_name(output->name());
+    }
+    output->ReplaceAllUsesWith(replacement);
+  }
+  node.graph()->Erase(&node);
+}
+
+bool RemoveDeadNodes(Graph& graph) {
+  bool changed = false;
+  for (Node* node = graph.terminator()->previous(); node != nullptr;) {
+    Node* previous = node->previous();
+    if (node->HasUses()) {
+      for (const auto& region : node->regions()) changed |= RemoveDeadNodes(*region);
+    } else {
+      graph.Erase(node);
+      changed = true;
+    }
+    node = previous;
+  }
+  return changed;
+}
+
+}  // namespace tf2onnx
