@@ -1,0 +1,179 @@
+#include "export/export.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <condition_variable>
+#include <mutex>
+
+#include "export/model_encoder.h"
+#include "export/output_file.h"
+#include "export/zip_writer.h"
+#include "schema/libonnx.h"
+#include "support/parallel.h"
+#include "support/text.h"
+
+namespace tf2onnx {
+namespace {
+
+// Protobuf's parsers stop a little short of 2 GiB.
+constexpr uint64_t kLargestMessage = INT32_MAX - 1024;
+
+// Lets threads hold a limited number of bytes between them. A larger request waits until it is alone.
+class MemoryBudget {
+ public:
+  void Take(uint64_t bytes) {
+    std::unique_lock lock(mutex_);
+    returned_.wait(lock, [&] { return bytes == 0 || taken_ == 0 || taken_ + bytes <= kBytes; });
+    taken_ += bytes;
+  }
+  void Return(uint64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    taken_ -= bytes;
+    returned_.notify_all();
+  }
+
+ private:
+  static constexpr uint64_t kBytes = uint64_t{128} << 20U;
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  uint64_t taken_ = 0;
+};
+
+class ModelWriter {
+ public:
+  ModelWriter(const EncodedModel& model, const ExportOptions& options) : model_(model), options_(options) {
+    for (const Weight& weight : model.weights) weight_bytes_ += weight.tensor.byte_size();
+  }
+
+  ExportSummary Write() {
+    std::vector<std::string> prefixes;
+    uint64_t gap = weight_bytes_;
+    for (const Weight& weight : model_.weights) gap += prefixes.emplace_back(InlineWeightPrefix(weight)).size();
+    const std::string head = model_.Head(gap);
+    const std::string tail = model_.Tail();
+    const bool fits = head.size() + gap + tail.size() <= kLargestMessage;
+
+    ExportSummary summary = model_.summary;
+    summary.files = {options_.path};
+    if (options_.external_data && options_.path.ends_with(".zip")) {
+      summary.bytes = WriteArchive();
+    } else if (model_.weights.empty() || (fits && !options_.external_data)) {
+      summary.bytes = WriteOneFile(head, prefixes, tail);
+    } else {
+      summary.files.push_back(options_.path + ".data");
+      summary.bytes = WriteTwoFiles(summary.files.back());
+    }
+    return summary;
+  }
+
+ private:
+  uint64_t WriteOneFile(const std::string& head, const std::vector<std::string>& prefixes, const std::string& tail) {
+    std::vector<uint64_t> offsets;
+    uint64_t end = head.size();
+    for (size_t i = 0; i < prefixes.size(); ++i) {
+      offsets.push_back(end + prefixes[i].size());
+      end = offsets.back() + model_.weights[i].tensor.byte_size();
+    }
+    OutputFile file(options_.path);
+    file.Reserve(end + tail.size());
+    file.WriteAt(0, head);
+    WriteWeights(file, offsets, prefixes);
+    file.WriteAt(end, tail);
+    file.Publish();
+    return end + tail.size();
+  }
+
+  uint64_t WriteTwoFiles(const std::string& data_path) {
+    std::vector<uint64_t> offsets;
+    std::vector<ExternalLocation> locations;
+    uint64_t end = 0;
+    for (const Weight& weight : model_.weights) {
+      // A runtime can map a large weight if it starts on a boundary of 64 KiB, the coarsest that any system needs.
+      const uint64_t alignment = weight.tensor.byte_size() >= (1U << 20U) ? 65536 : 64;
+      offsets.push_back((end + alignment - 1) / alignment * alignment);
+      locations.push_back({data_path.substr(data_path.rfind('/') + 1), offsets.back()});
+      end = offsets.back() + weight.tensor.byte_size();
+    }
+    const std::string proto = model_.WithExternalWeights(locations);
+    OutputFile file(options_.path);
+    OutputFile data(data_path);
+    data.Reserve(end);
+    file.WriteAt(0, proto);
+    WriteWeights(data, offsets, {});
+    file.Close();
+    data.Publish();
+    file.Publish();
+    return proto.size() + end;
+  }
+
+  uint64_t WriteArchive() {
+    std::vector<Weight> entries;
+    std::vector<ExternalLocation> locations;
+    for (const Weight& weight : model_.weights) {
+      // Names from the model are not safe as names of files.
+      entries.push_back({absl::StrCat("weight_", entries.size()), weight.tensor});
+      locations.push_back({entries.back().name});
+    }
+    const Bytes proto = Bytes::Own(model_.WithExternalWeights(locations));
+    entries.push_back({"__MODEL_PROTO.onnx", Tensor::FromBytes(DType::kUInt8, {std::ssize(proto)}, proto)});
+    weight_bytes_ += proto.size();
+    OutputFile file(options_.path);
+    const uint64_t size = WriteZip(entries, file, [this](uint64_t bytes) { Report(bytes); });
+    file.Publish();
+    return size;
+  }
+
+  // Every weight has its place in advance, so the order in which threads finish does not show in the file.
+  void WriteWeights(const OutputFile& file, const std::vector<uint64_t>& offsets,
+                    const std::vector<std::string>& prefixes) {
+    MemoryBudget budget;
+    ParallelFor(offsets.size(), options_.jobs, [&](size_t i) {
+      const Tensor& tensor = model_.weights[i].tensor;
+      const uint64_t held = tensor.is_deferred() ? tensor.byte_size() : 0;
+      budget.Take(held);
+      const absl::Cleanup give_back = [&] { budget.Return(held); };
+      uint64_t offset = offsets[i];
+      if (!prefixes.empty()) file.WriteAt(offset - prefixes[i].size(), prefixes[i]);
+      tensor.StreamBytes([&](std::string_view piece) {
+        file.WriteAt(offset, piece);
+        offset += piece.size();
+        Report(piece.size());
+      });
+    });
+  }
+
+  void Report(uint64_t bytes) {
+    if (!options_.on_progress) return;
+    const std::scoped_lock lock(progress_mutex_);
+    written_ += bytes;
+    options_.on_progress(written_, weight_bytes_);
+  }
+
+  const EncodedModel& model_;
+  const ExportOptions& options_;
+  uint64_t weight_bytes_ = 0;
+  std::mutex progress_mutex_;
+  uint64_t written_ = 0;
+};
+
+void Check(const EncodedModel& model) {
+  // The checker does not look for files whose names start with '#'.
+  const std::string skeleton = model.WithExternalWeights(std::vector<ExternalLocation>(model.weights.size(), {"#"}));
+  if (skeleton.size() > kLargestMessage) {
+    Refuse("the nodes, strings and tables alone take ", HumanBytes(skeleton.size()), ", more than an ONNX file holds");
+  }
+  if (const std::optional<std::string> complaint = CheckerComplaint(skeleton)) {
+    constexpr size_t kLongestComplaint = 1000;
+    Bug("the converted model fails ONNX's checker: ", Printable(complaint->substr(0, kLongestComplaint)));
+  }
+}
+
+}  // namespace
+
+ExportSummary ExportModel(const Graph& graph, const Target& target, const ExportOptions& options) {
+  const EncodedModel model = EncodeModel(graph, target, options);
+  Check(model);
+  return ModelWriter(model, options).Write();
+}
+
+}  // namespace tf2onnx
