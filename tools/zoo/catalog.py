@@ -1,0 +1,58 @@
+"""The models that exist, and the module that builds each."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    builder: str  # A module of this package with a function build(model, folder).
+    architecture: str
+    variant: str = ""
+    file: str = "saved_model"
+
+
+# Cheapest first, so that an interrupted run has covered the most.
+_ARCHITECTURES = (
+    "resnet50",
+    "unet",
+    "tagger",
+    "decoder",
+    "mobilenet_v3_large",
+    "efficientnet_b0",
+    "convnext_tiny",
+    "densenet121",
+    "bert_base",
+)
+_SAVED_MODELS = [
+    Model(f"{architecture}_{keras}", "build_keras", architecture, keras)
+    for architecture in _ARCHITECTURES
+    for keras in ("keras2", "keras3")
+]
+_OTHER_FORMATS = [
+    Model("resnet50_keras_file", "build_keras", "resnet50", "keras3", "model.keras"),
+    Model("mobilenet_v2_int8_tflite", "build_tflite", "mobilenet_v2", "keras2", "model.tflite"),
+]
+ZOO = _SAVED_MODELS[:-2] + _OTHER_FORMATS + _SAVED_MODELS[-2:]
+
+GRAPH_SIZES = (10_000, 100_000)
+SCALING = [
+    *(
+        Model(f"{shape}_{size}", "build_graphs", shape, str(size), "graph.pb")
+        for shape in ("chain", "fan_out", "nested_calls")
+        for size in GRAPH_SIZES
+    ),
+    Model("dense_2_7gb", "build_dense", "dense"),
+]
+
+PRETRAINED = [
+    Model(f"pretrained_{architecture}", "build_pretrained", architecture)
+    for architecture in ("whisper_tiny", "t5_small", "vit", "gpt2", "bert")
+]
+
+BY_NAME = {model.name: model for model in ZOO + SCALING + PRETRAINED}
+
+
+def matching(models: list[Model], pattern: str) -> list[Model]:
+    return [model for model in models if re.search(pattern, model.name)]

@@ -1,0 +1,128 @@
+"""Judges ONNX files: validity, agreement with TensorFlow's recorded outputs, op counts and latency."""
+
+import multiprocessing
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from zoo import samples
+from zoo.samples import Array, Tensors
+
+TOLERANCE = 1e-4  # Of an output's largest magnitude.
+_MIN_ROUNDS = 11
+_MIN_SECONDS = 3
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str  # "correct", "wrong", "invalid" (the checker or ONNX Runtime rejects it) or "fails" (no file).
+    detail: str
+
+
+def judge(path: Path, folder: Path, optimize: bool = True) -> Verdict:
+    try:
+        return _isolated(_judge, path, folder, optimize)
+    except BrokenProcessPool:
+        return Verdict("invalid", "the ONNX checker or ONNX Runtime crashed")
+
+
+def latencies(paths: list[Path], folder: Path) -> list[float]:
+    """Returns each model's median seconds. The models take turns, so that a busy machine slows all alike."""
+    return _isolated(_latencies, paths, folder)
+
+
+def count_ops(path: Path) -> Counter[str]:
+    """Counts nodes in the graph, its subgraphs and its functions. A Constant is a weight, not a node."""
+    model = onnx.load(path, load_external_data=False)
+    counts: Counter[str] = Counter()
+    pending: list[Any] = [model.graph, *model.functions]
+    while pending:
+        for node in pending.pop().node:
+            counts[node.op_type] += 1
+            pending += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    del counts["Constant"]
+    return counts
+
+
+def _isolated(function: Callable[..., _Result], *arguments: object) -> _Result:
+    """Calls the function in another process, because a bad model can crash ONNX Runtime."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _judge(path: Path, folder: Path, optimize: bool) -> Verdict:
+    recorded = samples.load(folder)
+    try:
+        onnx.checker.check_model(path, full_check=True)
+        session = _session(path, optimize)
+        results = [_run(session, sample.inputs) for sample in recorded]
+    except Exception as error:  # Neither library's errors have a narrower common base.
+        return Verdict("invalid", " ".join(str(error).split()))
+    worst = (-1.0, "")
+    for sample, result in zip(recorded, results, strict=True):
+        expected = _renamed(sample.outputs, list(result))
+        if expected.keys() != result.keys():
+            return Verdict("wrong", f"outputs {sorted(result)}, expected {sorted(expected)}")
+        for name, value in expected.items():
+            share, description = _deviation(result[name], value, sample.steps)
+            if not share <= 1:  # NaN fails too.
+                return Verdict("wrong", f"{name} {list(value.shape)}: {description}")
+            worst = max(worst, (share, description))
+    return Verdict("correct", worst[1])
+
+
+def _deviation(actual: Array, expected: Array, steps: int) -> tuple[float, str]:
+    """Returns the largest error as a share of what is allowed, and in words."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return np.inf, f"got {actual.dtype}{list(actual.shape)}, expected {expected.dtype}"
+    error = float(np.abs(actual.astype(np.float64) - expected).max())
+    if steps:
+        return error / steps, f"off by {error:.0f} steps, {steps} allowed"
+    relative = error / float(np.abs(expected).max())
+    return relative / TOLERANCE, f"error {relative:.1e}"
+
+
+def _latencies(paths: list[Path], folder: Path) -> list[float]:
+    feed = samples.load(folder)[0].inputs
+    sessions = [_session(path, optimize=True) for path in paths]
+    times: list[list[float]] = [[] for _ in paths]
+    deadline = time.perf_counter() + _MIN_SECONDS
+    while len(times[0]) <= _MIN_ROUNDS or time.perf_counter() < deadline:
+        for session, own_times in zip(sessions, times, strict=True):
+            start = time.perf_counter()
+            _run(session, feed)
+            own_times.append(time.perf_counter() - start)
+    return [statistics.median(own_times[1:]) for own_times in times]  # The first run warms up.
+
+
+def _session(path: Path, optimize: bool) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The spinning threads of one session would slow the next.
+    options.log_severity_level = 4
+    # Without this, 8-bit kernels saturate on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _run(session: Any, feed: Tensors) -> Tensors:
+    values = session.run(None, _renamed(feed, [entry.name for entry in session.get_inputs()]))
+    return {entry.name: value for entry, value in zip(session.get_outputs(), values, strict=True)}
+
+
+def _renamed(tensors: Tensors, names: list[str]) -> Tensors:
+    """Lets a sole input or output have any name: not every format prescribes one."""
+    return dict(zip(names, tensors.values(), strict=True)) if len(tensors) == len(names) == 1 else tensors

@@ -1,0 +1,147 @@
+"""The commands behind tools/build-zoo, tools/benchmark and tools/check-pretrained."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from zoo import build, catalog, measure, peer, process, report
+from zoo.catalog import Model
+from zoo.measure import Row, Settings
+
+_BUILD = process.TOOLS.parent / "build"
+
+
+def main() -> int:
+    parser = _parser()
+    args = parser.parse_args()
+    suite = (
+        catalog.PRETRAINED if args.command == "check-pretrained" else catalog.SCALING if args.scaling else catalog.ZOO
+    )
+    models = catalog.matching(suite, args.match)
+    if not models:
+        parser.error(f"--match selects none of: {', '.join(model.name for model in suite)}")
+    if args.command == "build-zoo":
+        return 0 if _build(models, args) == models else 1
+    if args.scaling and (args.peer_only or args.remeasure_peer):
+        parser.error(f"--scaling does not run {peer.NAME}")
+    if args.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    if not args.peer_only and not (args.converter.is_file() and os.access(args.converter, os.X_OK)):
+        parser.error(f"{args.converter} is not a program: build it with tools/run --version, or pass --converter")
+
+    built = _build(models, args)
+    if args.check_only:
+        rows = _each(built, args, _check)
+        print(report.checks(rows))
+    elif args.scaling:
+        rows = _each(built, args, _against_copy)
+        print(report.scaling(rows))
+    else:
+        rows = _each(built, args, lambda model, settings: _against_peer(model, settings, args))
+        print(report.comparison(rows))
+        _draw(rows, args.chart or args.zoo / "benchmark.svg", args.peer_env)
+    return 0 if built == models and all(row.ours.correct for row in rows if row.ours) else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    models = argparse.ArgumentParser(add_help=False)
+    models.add_argument("zoo", nargs="?", type=Path, default=_BUILD / "zoo", help="the models' folder (build/zoo)")
+    models.add_argument("--match", default="", metavar="REGEX", help="only models whose name matches")
+    scaling = argparse.ArgumentParser(add_help=False)
+    scaling.add_argument("--scaling", action="store_true", help="the 2.7 GB model and the large graphs, not the zoo")
+    converting = argparse.ArgumentParser(add_help=False)
+    converting.add_argument(
+        "--converter", type=_absolute, default=_BUILD / "bin" / report.OURS, help=f"(build/bin/{report.OURS})"
+    )
+    converting.add_argument("--opset", type=int, default=18, help="(18)")
+    converting.add_argument("--keep", type=Path, metavar="DIR", help="keep our ONNX files and logs in DIR/MODEL")
+    converting.add_argument(
+        "--peer-env",
+        type=Path,
+        default=_BUILD / "peer-env",
+        metavar="DIR",
+        help="virtual environment with tf2onnx and transformers, created if missing (build/peer-env)",
+    )
+
+    parser = argparse.ArgumentParser(prog="tools/zoo")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, description: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, prog=f"tools/{name}", description=description, parents=parents)
+
+    command("build-zoo", "Builds the models that are missing, with TensorFlow's outputs.", models, scaling)
+    pretrained = command("check-pretrained", "Checks five pretrained models against TensorFlow.", models, converting)
+    pretrained.set_defaults(scaling=False, check_only=True, peer_only=False, repeats=1)
+    benchmark = command("benchmark", "Compares tf2onnx-cpp with tf2onnx and cp.", models, scaling, converting)
+    benchmark.add_argument("--repeats", type=int, default=5, help="runs of ours and cp, of which the median counts (5)")
+    benchmark.add_argument("--chart", type=Path, metavar="FILE", help="(benchmark.svg in the models' folder)")
+    benchmark.add_argument("--remeasure-peer", action="store_true", help="ignore tf2onnx's cached conversions")
+    only = benchmark.add_mutually_exclusive_group()
+    only.add_argument("--peer-only", action="store_true", help="leave out tf2onnx-cpp")
+    only.add_argument("--check-only", action="store_true", help="convert once with tf2onnx-cpp, check and count ops")
+    return parser
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
+def _build(models: list[Model], args: argparse.Namespace) -> list[Model]:
+    def python(model: Model) -> Path:
+        needs_transformers = model in catalog.PRETRAINED and not (args.zoo / model.name).exists()
+        return peer.python(args.peer_env) if needs_transformers else Path(sys.executable)
+
+    return [model for model in models if build.ensure(model, args.zoo, python(model))]
+
+
+def _each(models: list[Model], args: argparse.Namespace, action: Callable[[Model, Settings], Row]) -> list[Row]:
+    rows = []
+    for model in models:
+        # Beside the models, because the system's temporary folder may be small or in memory.
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=args.zoo) as scratch:
+            repeats = 1 if args.check_only else args.repeats
+            row = action(model, Settings(args.zoo, Path(scratch), args.converter, args.peer_env, args.opset, repeats))
+            if row.ours and args.keep:
+                shutil.copytree(row.ours.path.parent, args.keep / model.name, dirs_exist_ok=True)
+        conversion = row.ours or row.theirs
+        if conversion:
+            process.log(f"{model.name}: {conversion.verdict.status} ({conversion.verdict.detail})")
+        rows.append(row)
+    return rows
+
+
+def _check(model: Model, settings: Settings) -> Row:
+    return Row(model, measure.ours(model, settings))
+
+
+def _against_copy(model: Model, settings: Settings) -> Row:
+    copy = measure.copy(model, settings)  # First, so that both find the model in the page cache.
+    return Row(model, measure.ours(model, settings), copy=copy)
+
+
+def _against_peer(model: Model, settings: Settings, args: argparse.Namespace) -> Row:
+    row = Row(model, copy=measure.copy(model, settings)) if args.peer_only else _against_copy(model, settings)
+    row.theirs = measure.theirs(model, settings, args.remeasure_peer)
+    measure.add_latencies(row, settings)
+    if row.ours and row.ours.correct:
+        row.slimmed_share = measure.slimmed_share(row.ours, settings)
+    return row
+
+
+def _draw(rows: list[Row], path: Path, peer_environment: Path) -> None:
+    times = {
+        report.OURS: {row.model.name: (row.ours.run.seconds, row.ours.correct) for row in rows if row.ours},
+        peer.NAME: {row.model.name: (row.theirs.run.seconds, row.theirs.correct) for row in rows if row.theirs},
+        "cp": {row.model.name: (row.copy.seconds, True) for row in rows if row.copy},
+    }
+    if rows:
+        data = json.dumps({program: by_model for program, by_model in times.items() if by_model})
+        script = Path(__file__).with_name("chart.py")
+        subprocess.run([peer.python(peer_environment), "-I", script, path], input=data, text=True, check=True)
+        process.log(f"wrote {path}")

@@ -1,0 +1,151 @@
+"""Formats results as Markdown. A cell with two figures reads "ours / tf2onnx's"."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+
+from zoo import peer
+from zoo.catalog import GRAPH_SIZES
+from zoo.measure import Conversion, Row
+
+OURS = "tf2onnx-cpp"
+_ABSENT = "-"
+_MAX_DETAIL = 240
+
+_Column = Callable[[Conversion], str]
+_RowColumns = Mapping[str, Callable[[Row], str]]
+
+
+def _seconds(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+
+def _count(op: str | None) -> _Column:
+    return lambda c: str(c.ops[op] if op else c.ops.total()) if c.ops else _ABSENT
+
+
+_COST: dict[str, _Column] = {
+    "Result": lambda c: c.verdict.status,
+    "Wall (s)": lambda c: _seconds(c.run.seconds),
+    "CPU (s)": lambda c: _seconds(c.run.cpu_seconds),
+    "Peak (MiB)": lambda c: f"{c.run.peak_bytes / 2**20:.0f}",
+}
+_GRAPH: dict[str, _Column] = {"Nodes": _count(None)} | {op: _count(op) for op in ("Transpose", "Cast", "Loop")}
+_LOAD: dict[str, _Column] = {"Load": lambda c: f"{c.run.load:.1f}"}
+_LATENCY: dict[str, _Column] = {"Latency (ms)": lambda c: f"{c.latency * 1000:.1f}" if c.latency else _ABSENT}
+_AGREEMENT: dict[str, _Column] = {"Against TensorFlow": lambda c: c.verdict.detail if c.correct else _ABSENT}
+
+
+def checks(rows: list[Row]) -> str:
+    return _sections(_table(rows, _COST | _AGREEMENT | _GRAPH), _failures(rows))
+
+
+def comparison(rows: list[Row]) -> str:
+    converters = dict.fromkeys(name for row in rows for name, _ in _conversions(row))
+    return _sections(
+        f"Figures are for {' / '.join(converters)}.",
+        _table(rows, _COST | _LOAD, {"cp (s)": _copy_seconds}),
+        _table(rows, _AGREEMENT | _GRAPH | _LATENCY, {"onnxslim removes": _slimmed_share}),
+        _means(rows),
+        _disturbed(rows),
+        _failures(rows),
+    )
+
+
+def scaling(rows: list[Row]) -> str:
+    """Adds how the time grows from the smaller to the larger graph of each shape."""
+    seconds = {row.model.name: row.ours.run.seconds for row in rows if row.ours and row.ours.correct}
+    small, large = GRAPH_SIZES
+
+    def growth(row: Row) -> str:
+        base = seconds.get(f"{row.model.architecture}_{small}")
+        grown = seconds.get(row.model.name) if row.model.variant == str(large) else None
+        return f"{grown / base:.1f}x" if base and grown else _ABSENT
+
+    def against_copy(row: Row) -> str:
+        own = seconds.get(row.model.name)
+        return f"{own / row.copy.seconds:.1f}x" if own and row.copy else _ABSENT
+
+    extras: _RowColumns = {
+        "cp (s)": _copy_seconds,
+        "Time against cp": against_copy,
+        f"Time against {small:,} nodes": growth,
+    }
+    return _sections(_table(rows, _COST | _LOAD | {"Nodes": _count(None)}, extras), _failures(rows))
+
+
+def _copy_seconds(row: Row) -> str:
+    return _seconds(row.copy.seconds) if row.copy else _ABSENT
+
+
+def _slimmed_share(row: Row) -> str:
+    return _ABSENT if row.slimmed_share is None else f"{row.slimmed_share:.1%}"
+
+
+def _conversions(row: Row) -> list[tuple[str, Conversion]]:
+    return [(name, conversion) for name, conversion in ((OURS, row.ours), (peer.NAME, row.theirs)) if conversion]
+
+
+def _means(rows: list[Row]) -> str:
+    """Compares only where both converters are right: a failed run's time and graph mean nothing."""
+    pairs = [(r.ours, r.theirs) for r in rows if r.ours and r.theirs and r.ours.correct and r.theirs.correct]
+    ratios = {
+        f"Wall time, {peer.NAME} over ours": [b.run.seconds / a.run.seconds for a, b in pairs],
+        f"CPU time, {peer.NAME} over ours": [b.run.cpu_seconds / a.run.cpu_seconds for a, b in pairs],
+        f"Peak memory, {peer.NAME} over ours": [b.run.peak_bytes / a.run.peak_bytes for a, b in pairs],
+        f"Nodes, ours over {peer.NAME}": [a.ops.total() / b.ops.total() for a, b in pairs],
+        f"Latency, ours over {peer.NAME}": [a.latency / b.latency for a, b in pairs if a.latency and b.latency],
+        "Wall time, ours over cp": [
+            r.ours.run.seconds / r.copy.seconds for r in rows if r.ours and r.ours.correct and r.copy
+        ],
+    }
+    lines = [
+        [name, *(f"{summary(values):.2f}" for summary in (statistics.geometric_mean, min, max)), str(len(values))]
+        for name, values in ratios.items()
+        if values
+    ]
+    return _markdown(["Ratio, over correct conversions", "Geometric mean", "Lowest", "Highest", "Models"], lines)
+
+
+def _disturbed(rows: list[Row]) -> str:
+    """Names the peer's runs that waited for a processor, as their wall time flatters us."""
+    names = [r.model.name for r in rows if r.theirs and r.theirs.run.seconds > 1.1 * r.theirs.run.cpu_seconds]
+    if not names:
+        return ""
+    return f"{peer.NAME} ran on a busy machine; use --remeasure-peer for: {', '.join(names)}."
+
+
+def _failures(rows: list[Row]) -> str:
+    lines = [
+        [row.model.name, name, conversion.verdict.status, _code(conversion.verdict.detail[:_MAX_DETAIL])]
+        for row in rows
+        for name, conversion in _conversions(row)
+        if not conversion.correct
+    ]
+    return _markdown(["Model", "Converter", "Result", "Cause"], lines)
+
+
+def _code(text: str) -> str:
+    return "`" + text.replace("`", "'").replace("|", r"\|") + "`"
+
+
+def _table(rows: list[Row], columns: dict[str, _Column], extras: _RowColumns | None = None) -> str:
+    extras = extras or {}
+    lines = [
+        [
+            row.model.name,
+            *(" / ".join(column(conversion) for _, conversion in _conversions(row)) for column in columns.values()),
+            *(extra(row) for extra in extras.values()),
+        ]
+        for row in rows
+    ]
+    return _markdown(["Model", *columns, *extras], lines)
+
+
+def _markdown(header: Sequence[str], lines: list[list[str]]) -> str:
+    if not lines:
+        return ""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines])
+
+
+def _sections(*sections: str) -> str:
+    return "\n\n".join(filter(None, sections))
