@@ -1,11 +1,13 @@
 """The zoo's checker must tell right from wrong, or the benchmark's "correct" means nothing."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+sys.path.append(str(Path(__file__).parents[2] / "tools"))
 from zoo import check, process, samples
 
 X = np.array([[1, -2], [3, 4]], np.float32)

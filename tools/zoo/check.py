@@ -1,28 +1,26 @@
 """Judges ONNX files: validity, agreement with TensorFlow's recorded outputs, op counts and latency."""
 
-import multiprocessing
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from zoo import samples
+from zoo import process, samples
 from zoo.samples import Array, Tensors
 
 TOLERANCE = 1e-4  # Of an output's largest magnitude.
 _MIN_ROUNDS = 11
 _MIN_SECONDS = 3
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -33,14 +31,16 @@ class Verdict:
 
 def judge(path: Path, folder: Path, optimize: bool = True) -> Verdict:
     try:
-        return _isolated(_judge, path, folder, optimize)
-    except BrokenProcessPool:
+        return Verdict(*_isolated("judge" if optimize else "judge-unoptimized", folder, [path]))
+    except subprocess.CalledProcessError as error:
+        if error.returncode > 0:  # A fault of this script, not of the model.
+            raise
         return Verdict("invalid", "the ONNX checker or ONNX Runtime crashed")
 
 
 def latencies(paths: list[Path], folder: Path) -> list[float]:
     """Returns each model's median seconds. The models take turns, so that a busy machine slows all alike."""
-    return _isolated(_latencies, paths, folder)
+    return _isolated("time", folder, paths)
 
 
 def count_ops(path: Path) -> Counter[str]:
@@ -56,10 +56,11 @@ def count_ops(path: Path) -> Counter[str]:
     return counts
 
 
-def _isolated(function: Callable[..., _Result], *arguments: object) -> _Result:
-    """Calls the function in another process, because a bad model can crash ONNX Runtime."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def _isolated(task: str, folder: Path, paths: list[Path]) -> list[Any]:
+    """Runs _main in another process, because a bad model can crash ONNX Runtime."""
+    command: process.Command = [sys.executable, "-P", "-m", "zoo.check", task, folder, *paths]
+    environment = os.environ | {"PYTHONPATH": str(process.TOOLS)}
+    return list(json.loads(subprocess.check_output(command, env=environment)))
 
 
 def _judge(path: Path, folder: Path, optimize: bool) -> Verdict:
@@ -126,3 +127,12 @@ def _run(session: Any, feed: Tensors) -> Tensors:
 def _renamed(tensors: Tensors, names: list[str]) -> Tensors:
     """Lets a sole input or output have any name: not every format prescribes one."""
     return dict(zip(names, tensors.values(), strict=True)) if len(tensors) == len(names) == 1 else tensors
+
+
+def _main(task: str, folder: Path, paths: list[Path]) -> None:
+    result = _latencies(paths, folder) if task == "time" else astuple(_judge(paths[0], folder, task == "judge"))
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1], Path(sys.argv[2]), [Path(argument) for argument in sys.argv[3:]])
