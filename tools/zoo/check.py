@@ -112,8 +112,6 @@ def _session(path: Path, optimize: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # The spinning threads of one session would slow the next.
     options.log_severity_level = 4
-    # Without this, 8-bit kernels saturate on x86 processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
