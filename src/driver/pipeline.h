@@ -1,1 +1,49 @@
 #pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "driver/boundary.h"
+#include "export/export.h"
+#include "import/import.h"
+#include "lower/lowerer.h"
+
+namespace tf2onnx {
+
+// Called with the IR after a stage: "import", "lower", or a pass. After a failure it is called once more, as
+// "failed", with the TensorFlow graph.
+using StageObserver = std::function<void(const std::string& stage, const Graph&, const Diagnostics&)>;
+
+struct PipelineOptions {
+  ImportOptions input;
+  BoundaryOptions boundary{};
+  LowerOptions lowering{};
+  ExportOptions output{};  // With an empty path, nothing is written.
+  int opset = kDefaultOpset;
+  Runtime runtime = Runtime::kOnnxRuntime;
+  bool optimize = true;
+  std::vector<std::string> disabled_passes{};
+  const Registry* registry = nullptr;  // The built-in one if null.
+  StageObserver on_stage{};
+};
+
+struct PipelineResult {
+  Diagnostics diagnostics;
+  // A failure that is not one node's.
+  std::optional<Error> error;
+  // Set if a model was written.
+  std::optional<ExportSummary> summary;
+  double seconds = 0;
+
+  int ExitCode() const;
+};
+
+// Imports, lowers, optimizes, legalizes and writes a model. Failures are returned, not thrown.
+PipelineResult RunPipeline(const PipelineOptions& options);
+
+// The names that `disabled_passes` takes.
+std::vector<std::string> OptionalPassNames();
+
+}  // namespace tf2onnx

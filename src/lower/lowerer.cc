@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "lower/shared/complex.h"
 #include "support/text.h"
 
 namespace tf2onnx {
@@ -20,8 +21,6 @@ bool AnyComplex(const Values& values) {
   return std::ranges::any_of(values, [](const Value* value) { return value && IsComplex(value->dtype()); });
 }
 
-DType PartType(DType complex) { return complex == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64; }
-
 // ONNX Runtime has no complex tensors, so they cross the model's boundary as floats with a last axis of 2.
 Value* AddModelInput(const Value& input, Builder& b) {
   if (IsHandle(input.dtype()))
@@ -29,20 +28,12 @@ Value* AddModelInput(const Value& input, Builder& b) {
   if (!IsComplex(input.dtype())) return b.graph().AddInput(input.type(), input.name());
   Type type = {PartType(input.dtype()), input.type().shape};
   if (type.shape) type.shape->emplace_back(2);
-  Value* pairs = b.graph().AddInput(type, input.name());
-  return b.Opaque("internal.Complex", {b.Gather(pairs, 0, -1), b.Gather(pairs, 1, -1)}, {}, {input.type()})->output();
+  return MakeComplex(b, Deinterleave(b, b.graph().AddInput(type, input.name())));
 }
 
 Value* AsModelOutput(Value* value, const std::string& name, Builder& b) {
   if (IsHandle(value->dtype())) Refuse("output ", Quoted(name), " has type ", value->dtype(), ", which ONNX lacks");
-  if (!IsComplex(value->dtype())) return value;
-  if (const Tensor* tensor = value->constant()) {
-    return b.Constant(
-        Tensor::FromBytes(PartType(value->dtype()), Concatenated(tensor->dims(), {2}), tensor->ReadBytes()));
-  }
-  const Node* parts = value->ProducerIf("internal.Complex");
-  if (parts == nullptr) Refuse("output ", Quoted(name), " is complex, and cannot be split into its parts");
-  return b.Stack(parts->inputs(), -1);
+  return IsComplex(value->dtype()) ? Interleave(b, ComplexParts(b, value)) : value;
 }
 
 Values KeepAsCustomOp(const Node& node, std::string_view domain, const Values& inputs, Builder& b) {
@@ -87,7 +78,7 @@ std::unique_ptr<Graph> Lowerer::LowerModel(const Graph& model) {
   Values inputs;
   for (const Value* input : model.inputs()) inputs.push_back(AddModelInput(*input, b));
   Values outputs = LowerGraph(model, b, inputs);
-  for (NodeFailure& failure : pending_) diagnostics_.Fail(std::move(failure));
+  for (const NodeFailure& failure : pending_) diagnostics_.Fail(failure);
 
   std::vector<std::string> names = model.output_names();
   if (std::ranges::count(outputs, nullptr) == 0) {

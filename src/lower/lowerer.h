@@ -29,6 +29,8 @@ class Lowerer {
   // If nodes fail, they are reported to the diagnostics, and the result holds what did convert, so that later
   // stages can report their failures in the same run.
   std::unique_ptr<Graph> LowerModel(const Graph& model);
+  // Whether that result computes all of the model's outputs.
+  bool is_complete() const { return pending_.empty(); }
 
  private:
   friend class OpContext;

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "driver/pipeline.h"
+
+// What a conversion tells a person. Each text is empty, or ends with a newline.
+
+namespace tf2onnx {
+
+// Every failed node, grouped by op, then any other error.
+std::string FormatErrors(const PipelineResult& result);
+std::string FormatWarnings(const Diagnostics& diagnostics);
+std::string FormatNotes(const Diagnostics& diagnostics);
+std::string FormatSummary(const ExportSummary& summary, int opset, double seconds);
+
+// The IR as text, with the failed nodes marked.
+std::string FormatStage(const Graph& graph, const Diagnostics& diagnostics);
+
+}  // namespace tf2onnx

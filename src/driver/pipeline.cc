@@ -1,0 +1,131 @@
+#include "driver/pipeline.h"
+
+#include <absl/time/clock.h>
+
+#include <algorithm>
+
+#include "ir/text.h"
+#include "legalize/passes.h"
+#include "optimize/passes.h"
+#include "rewrite/patterns.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace tf2onnx {
+namespace {
+
+std::vector<Pass> AllPasses() {
+  std::vector<Pass> passes = OptimizationPasses();
+  for (Pass& pass : LegalizationPasses()) passes.push_back(std::move(pass));
+  return passes;
+}
+
+void CheckOptions(const PipelineOptions& options) {
+  if (options.opset < kLowestOpset || options.opset > kCanonicalOpset) {
+    UsageError("opset ", options.opset, " is not supported; choose one from ", kLowestOpset, " to ", kCanonicalOpset);
+  }
+  for (const std::string& name : options.disabled_passes) {
+    const std::vector<std::string> known = OptionalPassNames();
+    if (std::ranges::find(known, name) == known.end()) {
+      UsageError("there is no pass ", Quoted(name), " to disable; the passes are ", QuotedList(known, known.size()));
+    }
+  }
+}
+
+class Pipeline {
+ public:
+  Pipeline(const PipelineOptions& options, PipelineResult& result)
+      : options_(options), target_(options.opset, options.runtime), result_(result) {}
+
+  void Run() {
+    source_ = ImportModel(options_.input, result_.diagnostics);
+    NameInputDims(*source_, options_.boundary);
+    Finished("import", *source_);
+
+    const Registry& registry = options_.registry ? *options_.registry : Registry::Builtin();
+    Lowerer lowerer(registry, target_, result_.diagnostics, options_.lowering);
+    const std::unique_ptr<Graph> model = lowerer.LowerModel(*source_);
+    RemoveDeadNodes(*model);
+    if (lowerer.is_complete()) AdaptBoundary(*model, options_.boundary, target_);
+    Finished("lower", *model);
+
+    // These run after a failure too, so that one run reports what the legalizer cannot do either.
+    PassContext context{target_, result_.diagnostics};
+    const size_t lowering_failures = result_.diagnostics.failures().size();
+    for (const Pass& pass : AllPasses()) {
+      if (!IsEnabled(pass)) continue;
+      pass.run(*model, context);
+      Finished(pass.name, *model);
+    }
+    if (!lowerer.is_complete() || result_.diagnostics.failures().size() > lowering_failures ||
+        options_.output.path.empty())
+      return;
+
+    Verify(*model);
+    result_.summary = ExportModel(*model, target_, options_.output);
+    LogVerbose("export");
+  }
+
+  void ShowFailure() const {
+    if (source_ && options_.on_stage) options_.on_stage("failed", *source_, result_.diagnostics);
+  }
+
+ private:
+  bool IsEnabled(const Pass& pass) const {
+    return pass.is_required || (options_.optimize && std::ranges::count(options_.disabled_passes, pass.name) == 0);
+  }
+
+  void Finished(const std::string& stage, const Graph& graph) const {
+    LogVerbose(stage);
+    if (!options_.on_stage) return;
+    options_.on_stage(stage, graph, result_.diagnostics);
+    Verify(graph);
+  }
+
+  const PipelineOptions& options_;
+  Target target_;
+  PipelineResult& result_;
+  std::unique_ptr<Graph> source_;
+};
+
+}  // namespace
+
+int PipelineResult::ExitCode() const {
+  int code = error ? static_cast<int>(error->kind()) : 0;
+  for (const NodeFailure& failure : diagnostics.failures()) code = std::max(code, static_cast<int>(failure.kind));
+  return code;
+}
+
+PipelineResult RunPipeline(const PipelineOptions& options) {
+  const absl::Time start = absl::Now();
+  PipelineResult result;
+  Pipeline pipeline(options, result);
+  try {
+    CheckOptions(options);
+    pipeline.Run();
+  } catch (const Error& error) {
+    result.error = error;
+  } catch (const std::bad_alloc&) {
+    result.error =
+        Error(ErrorKind::kUnsupported, "out of memory: the model is too large for this machine or its limits");
+  } catch (const std::exception& error) {
+    result.error = Error(ErrorKind::kBug, Printable(error.what()));
+  }
+  try {
+    if (result.ExitCode() != 0) pipeline.ShowFailure();
+  } catch (const Error& error) {
+    if (!result.error) result.error = error;
+  }
+  result.seconds = absl::ToDoubleSeconds(absl::Now() - start);
+  return result;
+}
+
+std::vector<std::string> OptionalPassNames() {
+  std::vector<std::string> names;
+  for (const Pass& pass : AllPasses()) {
+    if (!pass.is_required && std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+  }
+  return names;
+}
+
+}  // namespace tf2onnx
