@@ -239,7 +239,9 @@ Values ReverseSequence(OpContext& op) {
     if (axis != batch && axis != time) perm.push_back(axis);
   }
   const int batch_axis = batch < time ? 0 : 1;
-  Value* reversed = b.Op("ReverseSequence", {b.Transpose(x, perm), b.Int64(op.Input(1))},
+  // ONNX Runtime leaves a row of length 0 unwritten. Reversing its first element changes nothing either.
+  Value* lengths = b.Max(b.Int64(op.Input(1)), b.Min(b.DimOf(x, time), 1));
+  Value* reversed = b.Op("ReverseSequence", {b.Transpose(x, perm), lengths},
                          {{"batch_axis", batch_axis}, {"time_axis", 1 - batch_axis}});
   return {b.Transpose(reversed, InversePermutation(perm))};
 }
@@ -297,7 +299,12 @@ Values GatherNd(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   Value* indices = op.Input(1);
-  if (op.attrs().String("bad_indices_policy", "") == "IGNORE") Refuse("bad_indices_policy IGNORE is not supported");
+  if (op.attrs().String("bad_indices_policy", "") == "IGNORE") {
+    // Bad indices give zeros, which are gathered from one more row.
+    const IndexedRows rows = IndexRows(b, b.ShapeOf(x), indices, /*ignores_bad_indices=*/true);
+    Value* zeros = Repeated(b, ZeroOf(b, x->dtype()), {1, rows.row_shape});
+    return {b.Gather(b.Concat({b.Reshape(x, {rows.count, rows.row_shape}), zeros}, 0), rows.ids)};
+  }
   if (indices->has_rank() && indices->dim(-1) == 0) return {b.Expand(x, {b.ShapeOf(indices, 0, -1), b.ShapeOf(x)})};
   if (indices->has_rank() && indices->dim(-1) == 1) {
     return {b.Gather(x, b.Squeeze(AsIndices(b, indices), {indices->rank() - 1}))};
@@ -354,7 +361,7 @@ void RegisterSlicingOps(Registry& registry) {
   registry.Add("Roll", Roll);
   registry.Add("Gather", Gather);
   registry.Add("GatherV2", GatherV2).Limits("With batch_dims, the axis must be constant.");
-  registry.Add("GatherNd", GatherNd).Limits("Indices that are out of range cannot be ignored.");
+  registry.Add("GatherNd", GatherNd);
   registry.Add("OneHot", OneHot);
   registry.Add("MatrixBandPart", MatrixBandPart);
 }

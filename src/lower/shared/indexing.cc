@@ -17,6 +17,11 @@ Value* Repeated(Builder& b, Value* scalar, const IndexList& shape) {
 
 Value* Flattened(Builder& b, Value* x) { return x->has_rank() && x->rank() == 1 ? x : b.Reshape(x, {-1}); }
 
+Value* RowForEachIndex(Builder& b, Value* x, Value* indices) {
+  if (!indices->has_rank()) return b.Reshape(x, {b.SizeOf(indices), b.Slice(b.ShapeOf(x), 0, b.RankOf(indices))});
+  return indices->rank() == 1 ? x : b.Reshape(x, {b.SizeOf(indices), b.ShapeOf(x, indices->rank())});
+}
+
 std::optional<int64_t> StaticSize(const Value* x) {
   const std::optional<Ints> dims = x->StaticDims();
   return dims ? std::optional(CheckedProduct(*dims)) : std::nullopt;
@@ -85,6 +90,23 @@ Value* Coordinates(Builder& b, Value* positions, Value* shape) {
   // An empty array has no positions, but runtimes check the divisor first.
   Value* dims = b.Max(b.Int64(shape), 1);
   return b.FloorMod(b.Div(b.Unsqueeze(b.Int64(positions), {-1}), StridesOf(b, dims)), dims);
+}
+
+IndexedRows IndexRows(Builder& b, Value* shape, Value* coordinates, bool ignores_bad_indices) {
+  if (!coordinates->dim(-1).is_static()) Refuse("the last dimension of the indices must be known");
+  const int64_t depth = coordinates->dim(-1).value();
+  Value* indexed = b.Reshape(b.Slice(shape, 0, 0, depth), {depth});
+  IndexedRows rows = {ProductOf(b, indexed), b.Slice(shape, 0, depth), FlatIndices(b, coordinates, indexed)};
+  if (ignores_bad_indices && depth > 0) {
+    coordinates = b.Int64(coordinates);
+    Value* is_bad = b.Or(b.Less(coordinates, 0), b.GreaterOrEqual(coordinates, indexed));
+    rows.ids = b.Where(AnyAlong(b, is_bad, {coordinates->rank() - 1}), rows.count, rows.ids);
+  }
+  return rows;
+}
+
+Value* AnyAlong(Builder& b, Value* mask, const Ints& axes) {
+  return axes.empty() ? mask : b.Greater(b.Reduce("ReduceSum", b.Int64(mask), axes), 0);
 }
 
 Value* RowIndices(Builder& b, Value* x) { return b.Range(0, b.DimOf(x, 0)); }

@@ -14,6 +14,8 @@ Value* ZeroOf(Builder& b, DType dtype);
 // `scalar`, of any type, repeated to `shape`.
 Value* Repeated(Builder& b, Value* scalar, const IndexList& shape);
 Value* Flattened(Builder& b, Value* x);
+// Merges the leading axes of `x`, which have the shape of `indices`, into one: a row for each index.
+Value* RowForEachIndex(Builder& b, Value* x, Value* indices);
 
 // The number of elements of `x`, if that is the same on every run.
 std::optional<int64_t> StaticSize(const Value* x);
@@ -31,12 +33,21 @@ Value* StridesOf(Builder& b, Value* shape);
 Value* FlatIndices(Builder& b, Value* coordinates, Value* shape);
 // The inverse: positions [...] into coordinates [..., n].
 Value* Coordinates(Builder& b, Value* positions, Value* shape);
+// An array of `shape` seen as the list of rows that coordinates [..., n] choose from.
+struct IndexedRows {
+  Value* count;
+  Value* row_shape;
+  Value* ids;  // Of shape [...]. An ignored index that is out of range gives `count`.
+};
+IndexedRows IndexRows(Builder& b, Value* shape, Value* coordinates, bool ignores_bad_indices);
 // 0, 1, ... for each entry along the first axis of `x`.
 Value* RowIndices(Builder& b, Value* x);
 // Gives a vector trailing unit axes up to `rank`, so that it broadcasts along the first axis.
 Value* AlongFirstAxis(Builder& b, Value* vector, int64_t rank);
 // Where a boolean vector is true.
 Value* TruePositions(Builder& b, Value* mask);
+// Whether a boolean tensor is true anywhere along `axes`.
+Value* AnyAlong(Builder& b, Value* mask, const Ints& axes);
 // Moves one axis and keeps the order of the others.
 Value* MoveAxis(Builder& b, Value* x, int64_t from, int64_t to);
 

@@ -1,0 +1,160 @@
+// Ops that find, rank or tell apart elements.
+
+#include "lower/registry.h"
+#include "lower/shared/indexing.h"
+#include "lower/shared/scatter.h"
+
+namespace tf2onnx {
+namespace {
+
+Values Where(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  Value* mask = b.Cast(x, DType::kBool);
+  if (!x->has_rank()) {
+    // The extra axis gives a scalar no coordinates, on which runtimes differ.
+    return {b.Transpose(b.Slice(b.Op("NonZero", {b.Unsqueeze(mask, {0})}), 0, 1), {1, 0})};
+  }
+  if (x->rank() == 0) return {b.Fill({b.Int64(mask), 0}, DType::kInt64, 0)};
+  return {b.Transpose(b.Op("NonZero", {mask}), {1, 0})};
+}
+
+// ONNX's Unique of the slices along the first axis, in order of appearance: the slices, their first positions, each
+// slice's number and their counts.
+Values UniqueRows(Builder& b, Value* x) {
+  const auto unique = [&](Value* rows) {
+    Attrs attrs = {{"sorted", 0}};
+    if (rows->rank() > 1) attrs.Set("axis", 0);
+    return b.MultiOp("Unique", {rows}, attrs, 4);
+  };
+  if (!IsFloat(x->dtype())) return unique(x);
+  // NaN equals nothing, and breaks the runtime's ordered map. Each slice that holds one gets a number of its own.
+  Value* is_nan = b.Op("IsNaN", {x});
+  Value* numbers = unique(b.Where(is_nan, 0, x))[2];
+  Values results = unique(b.Where(AnyAlong(b, is_nan, Iota(1, x->rank())), b.Sub(-1, RowIndices(b, x)), numbers));
+  results[0] = b.Gather(x, results[1]);
+  return results;
+}
+
+Values Unique(OpContext& op) {
+  Builder& b = op.builder();
+  const Ints axes = op.inputs().size() > 1 ? op.ConstantInts(1, "axis") : Ints{};
+  Value* x = axes.empty() ? Flattened(b, op.Input(0)) : MoveAxis(b, op.Input(0), axes[0], 0);
+  const Values unique = UniqueRows(b, x);
+  Values results = {axes.empty() ? unique[0] : MoveAxis(b, unique[0], 0, axes[0]),
+                    b.Cast(b.Assume(unique[2], {x->dim(0)}), op.OutputType(1))};
+  if (op.output_count() > 2) results.push_back(b.Cast(unique[3], op.OutputType(2)));
+  return results;
+}
+
+Values ListDiff(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = Flattened(b, op.Input(0));
+  Value* removed = Flattened(b, op.Input(1));
+  // Gradients of reductions take the difference of axis lists, and need it as a constant.
+  if (const auto all = x->ConstantInts(), some = removed->ConstantInts();
+      all && some && std::ssize(*some) <= Value::kMostElements) {
+    Ints kept;
+    for (int64_t i = 0; i < std::ssize(*all); ++i) {
+      if (!Contains(*some, (*all)[i])) kept.push_back(i);
+    }
+    return {b.Gather(x, b.Vector(kept)), b.Cast(b.Vector(kept), op.OutputType(1))};
+  }
+  // An element stays if it first appears after all of `removed`.
+  Value* count = b.DimOf(removed, 0);
+  const Values unique = UniqueRows(b, b.Concat({removed, x}, 0));
+  Value* kept = TruePositions(b, b.GreaterOrEqual(b.Gather(unique[1], b.Slice(unique[2], 0, count)), count));
+  return {b.Gather(x, kept), b.Cast(kept, op.OutputType(1))};
+}
+
+Values InvertPermutation(OpContext& op) {
+  Builder& b = op.builder();
+  const std::optional<Ints> perm = op.Input(0)->ConstantInts();
+  if (perm && !IsPermutation(*perm)) Refuse("the input is not a permutation");
+  Value* inverse = perm ? b.Vector(InversePermutation(*perm)) : InvertedPermutation(b, b.Int64(op.Input(0)));
+  return {b.Cast(inverse, op.OutputType())};
+}
+
+Values UnravelIndex(OpContext& op) {
+  Builder& b = op.builder();
+  return {b.Cast(MoveAxis(b, Coordinates(b, op.Input(0), op.Input(1)), -1, 0), op.OutputType())};
+}
+
+// Both TensorFlow and ONNX put the lower index first among equals.
+Values TopK(OpContext& op) {
+  Builder& b = op.builder();
+  const Operand k = op.inputs().size() > 1 ? IntInput(op, 1) : Operand(op.Int("k"));
+  const Values top = b.MultiOp("TopK", {op.Input(0), b.Vector({k})}, {{"axis", -1}}, 2);
+  return {top[0], b.Cast(top[1], op.OutputType(1))};
+}
+
+Values NthElement(OpContext& op) {
+  Builder& b = op.builder();
+  const Operand n = IntInput(op, 1);
+  const Attrs attrs = {{"axis", -1}, {"largest", op.Int("reverse")}};
+  return {b.Gather(b.MultiOp("TopK", {op.Input(0), b.Vector({b.Add(n, 1)})}, attrs, 2)[0], n, -1)};
+}
+
+// A tie counts as inside. A target that is no class, or a row that is not all finite, gives false.
+Values InTopK(OpContext& op) {
+  Builder& b = op.builder();
+  Value* scores = op.Input(0);
+  Value* targets = b.Int64(op.Input(1));
+  const Operand k = op.inputs().size() > 2 ? IntInput(op, 2) : Operand(op.Int("k"));
+  Value* is_class = b.And(b.Greater(targets, -1), b.Less(targets, b.DimOf(scores, 1)));
+  Value* own = b.Op("GatherElements", {scores, b.Unsqueeze(b.Where(is_class, targets, 0), {1})}, {{"axis", 1}});
+  Value* ahead = b.Reduce("ReduceSum", b.Int64(b.Greater(scores, own)), {1});
+  Value* is_broken = AnyAlong(b, b.Or(b.Op("IsNaN", {scores}), b.Op("IsInf", {scores})), {1});
+  return {b.And(b.And(is_class, b.Not(is_broken)), b.Less(ahead, k))};
+}
+
+// Counts, for each value, the elements of its sorted row that precede it.
+Values SearchSorted(OpContext& op) {
+  Builder& b = op.builder();
+  Value* sorted = op.Input(0);
+  Value* values = op.Input(1);
+  const bool counts_equal = op.name() == "UpperBound";
+  const auto precedes = [&](Builder& in, Value* element, Value* value) {
+    return counts_equal ? in.Not(in.Less(value, element)) : in.Less(element, value);
+  };
+  constexpr int64_t kMostToCompareAll = 32;
+  const Dim length = sorted->dim(1);
+  if (length.is_static() && length.value() <= kMostToCompareAll) {
+    Value* all_pairs = precedes(b, b.Unsqueeze(sorted, {1}), b.Unsqueeze(values, {2}));
+    return {b.Reduce("ReduceSum", b.Cast(all_pairs, op.OutputType()), {2})};
+  }
+
+  // A binary search, in which each answer is one of the `span` numbers from its `lowest` on.
+  const auto halve = [&](Builder& in, Value*, const Values& state) {
+    Value* half = in.Div(state[1], 2);
+    Value* middle = in.Add(state[0], half);
+    Value* element = in.Op("GatherElements", {sorted, in.Sub(middle, 1)}, {{"axis", 1}});
+    Value* span = in.Sub(state[1], half);
+    return LoopStep{.state = {in.Where(precedes(in, element, values), middle, state[0]), span},
+                    .keep_going = in.Greater(span, 1)};
+  };
+  Values state = {b.Fill(b.ShapeOf(values), DType::kInt64, 0), b.Add(b.DimOf(sorted, 1), 1)};
+  if (length.is_static()) {
+    for (int64_t span = length.value() + 1; span > 1; span -= span / 2) state = halve(b, nullptr, state).state;
+  } else {
+    state = b.Loop(nullptr, b.Greater(state[1], 1), state, halve);
+  }
+  return {b.Cast(b.Assume(state[0], values->shape()), op.OutputType())};
+}
+
+}  // namespace
+
+void RegisterSearchOps(Registry& registry) {
+  registry.Add("Where", Where);
+  registry.Add({"Unique", "UniqueWithCounts"}, Unique).Since(11);
+  registry.Add({"UniqueV2", "UniqueWithCountsV2"}, Unique).Since(11).Limits("The axis must be constant.");
+  registry.Add("ListDiff", ListDiff);
+  registry.Add("InvertPermutation", InvertPermutation);
+  registry.Add("UnravelIndex", UnravelIndex);
+  registry.Add({"TopK", "TopKV2"}, TopK).Limits("The result is always sorted. The place of NaN in it is undefined.");
+  registry.Add("NthElement", NthElement).Since(11);
+  registry.Add({"InTopK", "InTopKV2"}, InTopK).Since(11);
+  registry.Add({"LowerBound", "UpperBound"}, SearchSorted);
+}
+
+}  // namespace tf2onnx
