@@ -55,7 +55,7 @@ namespace saved_constant { constexpr uint32_t kNode = 1; }
 namespace saved_variable { constexpr uint32_t kDType = 1, kShape = 2, kName = 6; }
 namespace concrete_function { constexpr uint32_t kBoundInput = 2, kArguments = 3, kResults = 4; }
 namespace structure { constexpr uint32_t kBool = 14, kTensorSpec = 33, kList = 51, kTuple = 52, kDict = 53, kNamedTuple = 54; }
-namespace container { constexpr uint32_t kItem = 1, kNamedTupleItem = 2; }
+namespace container { constexpr uint32_t kNamedTupleItem = 2; }
 namespace tensor_spec { constexpr uint32_t kName = 1, kShape = 2; }
 
 // Inside a checkpoint.

@@ -1,20 +1,35 @@
 #include "import/import.h"
 
-#include "import/graph_proto.h"
-#include "tf/normalize.h"
+#include "import/locate.h"
+#include "import/tensorflow.h"
+#include "import/tfjs.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace tf2onnx {
 
 std::unique_ptr<Graph> ImportModel(const ImportOptions& options, Diagnostics& diagnostics) {
-  tf::Program program;
-  program.graph = Reading(options.path, [&] { return ParseGraphDef(Bytes::MapFile(options.path), options.path); });
-  for (const InputSpec& input : options.inputs) program.feeds.push_back({input.name, input.name, input.shape});
-  for (const std::string& output : options.outputs) program.fetches.push_back({output, output});
-  program.feeds_are_complete = false;
-  program.use_default = options.use_default;
-  program.ignore_default = options.ignore_default;
-  program.state_as_io = options.state_as_io;
-  return tf::Normalize(program, diagnostics);
+  const ModelFile file = LocateModel(options.path, options.format, diagnostics);
+  switch (file.format) {
+    case ModelFormat::kSavedModel:
+      return ImportSavedModel(file, options, diagnostics);
+    case ModelFormat::kGraphDef:
+      return ImportGraphDef(file, options, diagnostics);
+    case ModelFormat::kCheckpoint:
+      return ImportCheckpoint(file, options, diagnostics);
+    case ModelFormat::kTfJs:
+      return ImportTfJs(file, options, diagnostics);
+
+    case ModelFormat::kTfLite:
+      Refuse(Quoted(file.path()), " is a TFLite model, which is not supported");
+
+    case ModelFormat::kKeras:
+      Refuse(Quoted(file.path()), " is a Keras model, which is not supported. Export it as a SavedModel");
+
+    case ModelFormat::kDetect:
+      break;
+  }
+  Bug("the model's format was not detected");
 }
 
 }  // namespace tf2onnx

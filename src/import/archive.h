@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "import/folder.h"
+#include "support/bytes.h"
+
+namespace tf2onnx {
+
+// Unpacks a zip, or a tar that may be compressed with gzip, bzip2, xz or zstd. A compressed file that is no tar gives
+// one entry, named after `path` without its extension.
+//
+// All entries go into one temporary file that has no name, so an entry's name never reaches the file system and
+// nothing is left behind, however the program ends.
+ArchiveFiles Unpack(const Bytes& archive, const std::string& path);
+
+}  // namespace tf2onnx

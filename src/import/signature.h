@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "import/import.h"
+#include "tf/normalize.h"
+
+namespace tf2onnx {
+
+// An input or output that a model declares.
+struct Endpoint {
+  std::string key;
+  std::string tensor;        // In the outer graph.
+  std::string graph_name{};  // What --use-graph-names calls it, if not `tensor`.
+  PartialShape shape{};      // For an input whose node does not give its own.
+};
+
+// A plain graph declares neither: its placeholders and terminal nodes stand in.
+struct Signature {
+  std::vector<Endpoint> inputs{};
+  std::vector<Endpoint> outputs{};
+};
+
+// Chooses the feeds and fetches of `program` from `signature` and the user's flags, and normalizes it.
+std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const Signature& signature,
+                                              const ImportOptions& options, Diagnostics& diagnostics);
+
+// "node:1", "node" and "^node" all give "node".
+std::string_view NodeNameOf(std::string_view tensor);
+// Adds ":0" to a node's name.
+std::string TensorName(std::string_view name);
+
+}  // namespace tf2onnx

@@ -1,0 +1,234 @@
+#include "import/tfjs.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "import/json.h"
+#include "import/signature.h"
+#include "import/text_proto.h"
+#include "import/tfjs_weights.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tf2onnx {
+namespace {
+
+using Weights = std::map<std::string, Tensor>;
+
+// Converters often drop the version, but TF.js is younger than any graph for which it matters.
+constexpr int kOldestProducer = 24;
+
+std::string StringOf(const Json& value) { return value.is_null() ? "" : value.get<std::string>(); }
+
+// Base64, or in old files an array of bytes.
+std::string BytesOf(const Json& value) {
+  std::string bytes;
+  if (value.is_array()) {
+    for (const Json& byte : value) bytes += static_cast<char>(JsonInt(byte));
+  } else if (!absl::Base64Unescape(StringOf(value), &bytes)) {
+    Unreadable(Quoted(StringOf(value)), " is not base64");
+  }
+  return bytes;
+}
+
+double FloatOf(const Json& value) {
+  double number = 0;  // NaN and the infinities are strings.
+  if (!value.is_string() || !absl::SimpleAtod(StringOf(value), &number)) number = value.get<double>();
+  return static_cast<float>(number);
+}
+
+int64_t IntOrBoolOf(const Json& value) { return value.is_boolean() ? int64_t{value.get<bool>()} : JsonInt(value); }
+
+DType TypeOf(const Json& value) {
+  return tf::DTypeFromEnum(value.is_string() ? DataTypeNumber(StringOf(value)) : JsonInt(value));
+}
+
+PartialShape ShapeOf(const Json& value) {
+  if (IntOrBoolOf(Member(value, "unknownRank")) != 0) return std::nullopt;
+  Ints dims;
+  for (const Json& dim : Member(value, "dim")) dims.push_back(std::max<int64_t>(JsonInt(Member(dim, "size")), -1));
+  return dims;
+}
+
+std::string FunctionNameOf(const Json& value) { return StringOf(Member(value, "name")); }
+
+template <typename T>
+Attr Convert(const Json& value, bool is_list, T (*convert)(const Json&)) {
+  if (!is_list) return convert(value);
+  std::vector<T> items;
+  for (const Json& item : value) items.push_back(convert(item));
+  return items;
+}
+
+// Takes an AttrValue, whose list has members of the same names.
+Attr AttrOf(const Json& attr) {
+  const bool is_list = attr.contains("list");
+  for (const auto& [kind, value] : (is_list ? attr.at("list") : attr).items()) {
+    if (is_list && value.empty()) continue;
+    if (kind == "s") return Convert(value, is_list, BytesOf);
+    if (kind == "i" || kind == "b") return Convert(value, is_list, IntOrBoolOf);
+    if (kind == "f") return Convert(value, is_list, FloatOf);
+    if (kind == "type") return Convert(value, is_list, TypeOf);
+    if (kind == "shape") return Convert(value, is_list, ShapeOf);
+    if (kind == "func") return Convert(value, is_list, FunctionNameOf);
+    Refuse("values of kind ", Quoted(kind), " are not supported");
+  }
+  return Ints{};
+}
+
+// TF.js has few types, so an int64 or float64 constant is stored as a narrower one.
+Tensor ConstantOf(const std::string& name, const Json& tensor, const Weights& weights) {
+  const auto found = weights.find(name);
+  if (found == weights.end()) Unreadable("its weight is missing from the model's weightsManifest");
+  const Tensor& weight = found->second;
+  const PartialShape declared = ShapeOf(Member(tensor, "tensorShape"));
+  if (declared && !declared->empty() && *declared != weight.dims()) {
+    Unreadable("its shape is ", ToString(*declared), ", but its weight's is ", ToString(weight.dims()));
+  }
+  const DType dtype = TypeOf(Member(tensor, "dtype"));
+  if (dtype == weight.dtype() || dtype == DType::kInvalid) return weight;
+  for (const DType type : {dtype, weight.dtype()}) {
+    if (WidthOf(type) == 0 || IsComplex(type))
+      Unreadable("its type is ", dtype, ", but its weight's is ", weight.dtype());
+  }
+  return Tensor::Deferred(dtype, weight.dims(), {weight}, [dtype](const std::vector<Tensor>& sources) {
+    return Tensor::FromDoubles(dtype, sources[0].dims(), sources[0].ToDoubles());
+  });
+}
+
+std::vector<tf::NodeDef> NodesOf(const Json& list, const Weights& weights) {
+  std::vector<tf::NodeDef> nodes;
+  for (const Json& json : list) {
+    tf::NodeDef node{StringOf(json.at("name")), StringOf(json.at("op"))};
+    for (const Json& input : Member(json, "input")) node.inputs.push_back(StringOf(input));
+    for (const auto& [name, attr] : Member(json, "attr").items()) {
+      try {
+        const bool is_weight = node.op == "Const" && name == "value";
+        node.attrs.Set(name, is_weight ? ConstantOf(node.name, Member(attr, "tensor"), weights) : AttrOf(attr));
+      } catch (const Error& error) {
+        if (!name.starts_with('_')) node.defect = absl::StrCat("attribute ", Quoted(name), ": ", error.what());
+      }
+    }
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+std::vector<tf::ArgDef> ArgsOf(const Json& list) {
+  std::vector<tf::ArgDef> args;
+  for (const Json& arg : list) args.push_back({StringOf(Member(arg, "name")), TypeOf(Member(arg, "type"))});
+  return args;
+}
+
+tf::FunctionDef FunctionOf(const Json& json, const Weights& weights) {
+  const Json& signature = json.at("signature");
+  tf::FunctionDef function{.name = FunctionNameOf(signature),
+                           .arguments = ArgsOf(Member(signature, "inputArg")),
+                           .results = ArgsOf(Member(signature, "outputArg")),
+                           .nodes = NodesOf(Member(json, "nodeDef"), weights)};
+  for (const auto& [result, value] : Member(json, "ret").items()) {
+    // The converter prefixes a function's constants with its name, but not where they are returned.
+    const std::string tensor = StringOf(value);
+    const std::string prefixed = absl::StrCat(function.name, "/", tensor);
+    function.returns[result] = weights.contains(std::string(NodeNameOf(prefixed))) ? prefixed : tensor;
+  }
+  for (const Json& node : Member(json, "controlRet")) function.control_returns.push_back(StringOf(node));
+  return function;
+}
+
+const Json& SignatureJson(const Json& model) {
+  return model.contains("signature") ? model.at("signature")
+                                     : Member(Member(model, "userDefinedMetadata"), "signature");
+}
+
+std::vector<Endpoint> EndpointsOf(const Json& map) {
+  std::vector<Endpoint> endpoints;
+  for (const auto& [key, info] : map.items()) {
+    if (info.contains("resourceId")) continue;  // A table, which the initializer supplies.
+    const std::string tensor = info.contains("name") ? StringOf(info.at("name")) : key;
+    endpoints.push_back({key, tensor});
+  }
+  return endpoints;
+}
+
+// Tables are built by a second graph. The main one refers to them by node name or, in newer files, by resource id.
+void MergeInitializer(const Json& model, const Weights& weights, tf::GraphDef& graph) {
+  constexpr std::string_view kPrefix = "model_initializer/";
+  std::vector<tf::NodeDef> initializer = NodesOf(Member(Member(model, "modelInitializer"), "node"), weights);
+  std::map<std::string, std::string> tables;
+  for (const tf::NodeDef& node : initializer) {
+    if (node.op.starts_with("HashTable")) tables[node.name] = node.name;
+  }
+  for (const Json& input : Member(SignatureJson(model), "inputs")) {
+    for (const Json& output : Member(Member(model, "initializerSignature"), "outputs")) {
+      if (!input.contains("resourceId") || Member(output, "resourceId") != input.at("resourceId")) continue;
+      tables[std::string(NodeNameOf(StringOf(input.at("name"))))] = StringOf(output.at("name"));
+    }
+  }
+  for (tf::NodeDef& node : graph.nodes) {
+    const auto table = tables.find(node.name);
+    if (table == tables.end() || (node.op != "Placeholder" && !node.op.starts_with("HashTable"))) continue;
+    node = {node.name, "Identity", {absl::StrCat(kPrefix, table->second)}, {{"T", DType::kResource}}};
+  }
+  for (tf::NodeDef& node : initializer) {
+    node.name.insert(0, kPrefix);
+    for (std::string& input : node.inputs) input.insert(input.starts_with('^') ? 1 : 0, kPrefix);
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
+tf::GraphDef GraphOf(const Json& model, const Folder& folder) {
+  const Json& topology = Member(model, "modelTopology");
+  if (Member(topology, "node").empty()) {
+    Unreadable("it is JSON, but not a TF.js graph model: it has no nodes under 'modelTopology'");
+  }
+  const Weights weights = ReadTfJsWeights(Member(model, "weightsManifest"), folder);
+  tf::GraphDef graph;
+  graph.nodes = NodesOf(topology.at("node"), weights);
+  graph.producer_version =
+      std::max(kOldestProducer, static_cast<int>(JsonInt(Member(Member(topology, "versions"), "producer"))));
+  MergeInitializer(model, weights, graph);
+
+  const auto functions = std::make_shared<std::map<std::string, tf::FunctionDef, std::less<>>>();
+  for (const Json* part : {&topology, &Member(model, "modelInitializer")}) {
+    for (const Json& json : Member(Member(*part, "library"), "function")) {
+      functions->emplace(FunctionNameOf(json.at("signature")), FunctionOf(json, weights));
+    }
+  }
+  graph.find_function = [functions](std::string_view name) {
+    const auto found = functions->find(name);
+    return found == functions->end() ? nullptr : &found->second;
+  };
+  return graph;
+}
+
+bool IsLayersModel(const Json& model) {
+  const Json& topology = Member(model, "modelTopology");
+  return topology.contains("model_config") || topology.contains("class_name");
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> ImportTfJs(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+  const Json model = Reading(file.path(), [&] { return ParseJson(file.contents.view()); });
+  if (IsLayersModel(model)) {
+    Refuse(Quoted(file.path()),
+           " is a TF.js layers model, and only graph models are supported. Convert it with "
+           "'tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model'");
+  }
+  tf::Program program;
+  Signature signature;
+  ReadingJson(file.path(), [&] {
+    program.graph = GraphOf(model, file.folder);
+    signature = {EndpointsOf(Member(SignatureJson(model), "inputs")),
+                 EndpointsOf(Member(SignatureJson(model), "outputs"))};
+  });
+  return NormalizeWithSignature(std::move(program), signature, options, diagnostics);
+}
+
+}  // namespace tf2onnx
