@@ -3,12 +3,14 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "import/wire.h"
 #include "lower/registry.h"
 #include "lower/shared/matrices.h"
 #include "support/text.h"
@@ -251,6 +253,29 @@ Values Einsum(OpContext& op) {
   return {Arranged(b, SummedExcept(b, terms[0], output), output)};
 }
 
+Values XlaDot(OpContext& op) {
+  Builder& b = op.builder();
+  // Fields 1 to 4 of DotDimensionNumbers: the contracted axes of each side, then the batch axes of each.
+  std::array<Ints, 4> axes;
+  for (const WireField& field : WireFields(op.String("dimension_numbers"))) {
+    if (field.number > axes.size()) continue;
+    field.ForEachScalar(WireType::kVarint,
+                        [&](uint64_t axis) { axes[field.number - 1].push_back(static_cast<int64_t>(axis)); });
+  }
+  const int64_t rank = op.Input(0)->rank();
+  const Term left = {b.Cast(op.Input(0), op.OutputType()), Iota(0, rank)};
+  Term right = {b.Cast(op.Input(1), op.OutputType()), Iota(rank, rank + op.Input(1)->rank())};
+  const Ints left_paired = NormalizeAxes(Concatenated(axes[0], axes[2]), rank);
+  const Ints right_paired = NormalizeAxes(Concatenated(axes[1], axes[3]), right.value->rank());
+  if (axes[0].size() != axes[1].size() || axes[2].size() != axes[3].size() || HasRepeats(left_paired) ||
+      HasRepeats(right_paired)) {
+    Refuse("dimension_numbers does not pair the axes of the operands");
+  }
+  for (size_t i = 0; i < left_paired.size(); ++i) right.labels[right_paired[i]] = left_paired[i];
+  const Ints free = Without(Concatenated(left.labels, right.labels), left_paired);
+  return {Contract(b, left, right, Concatenated(NormalizeAxes(axes[2], rank), free))};
+}
+
 Values Cross(OpContext& op) {
   Builder& b = op.builder();
   const auto rotated = [&](Value* x) { return b.Gather(x, b.Vector({1, 2, 0}), -1); };
@@ -265,6 +290,7 @@ void RegisterMatmulOps(Registry& registry) {
   registry.Add({"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"}, BatchMatMul);
   registry.Add("_FusedMatMul", FusedMatMul);
   registry.Add("Einsum", Einsum).Limits("An output that repeats a label is refused.");
+  registry.Add({"XlaDot", "XlaDotV2"}, XlaDot);
   registry.Add("Cross", Cross);
 }
 

@@ -1,0 +1,229 @@
+// Determinants, linear systems and decompositions. Each is a loop whose steps update whole batches of matrices.
+
+#include <functional>
+
+#include "lower/registry.h"
+#include "lower/shared/matrices.h"
+#include "lower/shared/numerics.h"
+
+namespace tf2onnx {
+namespace {
+
+using Step = std::function<Values(Builder&, Value* index, const Values& state)>;
+
+// Runs `step` `count` times. A few steps are unrolled, and so are more on constants, which then fold away.
+Values Iterate(Builder& b, Value* count, Values state, bool is_constant, const Step& step) {
+  if (const auto known = count->ConstantInts(); known && known->front() <= (is_constant ? 64 : 3)) {
+    for (int64_t index = 0; index < known->front(); ++index) state = step(b, b.Int(index), state);
+    return state;
+  }
+  return b.Loop(count, nullptr, state, [&](Builder& body, Value* index, const Values& current) {
+    Values next = step(body, index, current);
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (state[i]->has_rank()) next[i] = body.Assume(next[i], state[i]->shape());
+    }
+    return LoopStep{.state = next};
+  });
+}
+
+// The positions in a batch of square matrices.
+struct Grid {
+  Grid(Builder& b, Value* matrices)
+      : size(b.DimOf(matrices, -1)), columns(b.Range(0, size)), rows(b.Unsqueeze(columns, {1})) {}
+
+  Value* size;
+  Value* columns;  // [n]
+  Value* rows;     // [n, 1]
+};
+
+// Both keep the axis.
+Value* Row(Builder& b, Value* x, Value* index) { return b.Gather(x, b.Vector(index), -2); }
+Value* Column(Builder& b, Value* x, Value* index) { return b.Gather(x, b.Vector(index), -1); }
+
+Value* Identities(Builder& b, const Grid& grid, Value* like) {
+  return b.Expand(b.Cast(b.Equal(grid.rows, grid.columns), like->dtype()), b.ShapeOf(like));
+}
+
+Value* AdjointIfAsked(const OpContext& op, Value* x) {
+  return op.Bool("adjoint") ? TransposeMatrices(op.builder(), x) : x;
+}
+
+struct Elimination {
+  Value* solution;
+  Value* pivots;  // [batch, 1, n], negated where rows were swapped, so that their product is the determinant.
+};
+
+// Gauss-Jordan elimination with partial pivoting on [batch, n, n]. `right` is null if only the pivots are wanted.
+Elimination Eliminate(Builder& outer, Value* matrices, Value* right) {
+  const Grid grid(outer, matrices);
+  Value* augmented = right ? outer.Concat({matrices, right}, 2) : matrices;
+  Value* ones = outer.Fill({outer.DimOf(matrices, 0), 1, grid.size}, matrices->dtype(), 1);
+  const auto step = [&](Builder& b, Value* k, const Values& state) -> Values {
+    Value* x = state[0];
+    Value* is_done = b.Less(grid.rows, k);
+    Value* best = b.Op("ArgMax", {b.Where(is_done, -1, b.Abs(Column(b, x, k)))}, {{"axis", 1}, {"keepdims", 1}});
+    Value* is_best = b.Equal(grid.rows, best);
+    Value* row = b.Reduce("ReduceSum", b.Where(is_best, x, 0), {1}, true);
+    x = b.Where(is_best, Row(b, x, k), x);
+    Value* pivot = Column(b, row, k);
+    // A singular matrix has a determinant, but no solution.
+    row = b.Div(row, right ? pivot : b.Where(b.Equal(pivot, 0), 1, pivot));
+    Value* reduced = b.Sub(x, b.Mul(Column(b, x, k), row));
+    x = b.Where(b.Equal(grid.rows, k), row, reduced);
+    Value* is_in_place = b.Equal(best, k);
+    Value* factor = b.Where(is_in_place, pivot, b.Neg(pivot));
+    return {x, b.Where(b.Equal(grid.columns, k), factor, state[1])};
+  };
+  const Values result = Iterate(outer, grid.size, {augmented, ones}, augmented->constant() != nullptr, step);
+  return {right ? outer.Assume(outer.Slice(result[0], 2, grid.size), right->shape()) : nullptr, result[1]};
+}
+
+Value* PivotsOf(Builder& b, Value* matrices) { return Eliminate(b, FlattenBatch(b, matrices, 2), nullptr).pivots; }
+
+Value* ReducePivots(Builder& b, const char* op, Value* pivots, Value* matrices) {
+  return RestoreBatch(b, b.Reduce(op, pivots, {1, 2}), matrices, 2);
+}
+
+Value* MatrixDeterminant(Builder& b, Value* x) {
+  // ONNX Runtime has Det only for float32.
+  if (x->dtype() == DType::kFloat32) return b.Op("Det", {x});
+  return ReducePivots(b, "ReduceProd", PivotsOf(b, x), x);
+}
+
+Values LogMatrixDeterminant(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  Value* pivots = PivotsOf(b, x);
+  return {ReducePivots(b, "ReduceProd", b.Op("Sign", {pivots}), x),
+          ReducePivots(b, "ReduceSum", b.Log(b.Abs(pivots)), x)};
+}
+
+Values MatrixInverse(OpContext& op) {
+  Builder& b = op.builder();
+  Value* matrices = AdjointIfAsked(op, FlattenBatch(b, op.Input(0), 2));
+  Value* identities = Identities(b, Grid(b, matrices), matrices);
+  return {RestoreBatch(b, Eliminate(b, matrices, identities).solution, op.Input(0), 2)};
+}
+
+Values MatrixSolve(OpContext& op) {
+  Builder& b = op.builder();
+  Value* matrices = AdjointIfAsked(op, FlattenBatch(b, op.Input(0), 2));
+  return {RestoreBatch(b, Eliminate(b, matrices, FlattenBatch(b, op.Input(1), 2)).solution, op.Input(1), 2)};
+}
+
+Values MatrixTriangularSolve(OpContext& op) {
+  Builder& outer = op.builder();
+  Value* matrices = AdjointIfAsked(op, op.Input(0));
+  const bool is_lower = op.Bool("lower") != op.Bool("adjoint");
+  const Grid grid(outer, matrices);
+  Value* right = op.Input(1);
+  if (!matrices->has_rank() || matrices->rank() > 2)
+    right = outer.Expand(right, {outer.ShapeOf(matrices, 0, -2), 1, 1});
+  const auto substitute = [&](Builder& b, Value* index, const Values& state) -> Values {
+    Value* k = is_lower ? index : b.Sub(b.Sub(grid.size, 1), index);
+    Value* column = Column(b, matrices, k);
+    Value* diagonal = Row(b, column, k);
+    Value* solved = b.Div(Row(b, state[0], k), diagonal);
+    Value* is_pending = is_lower ? b.Greater(grid.rows, k) : b.Less(grid.rows, k);
+    Value* x = b.Where(is_pending, b.Sub(state[0], b.Mul(column, solved)), state[0]);
+    return {b.Where(b.Equal(grid.rows, k), solved, x)};
+  };
+  return Iterate(outer, grid.size, {right}, matrices->constant() && right->constant(), substitute);
+}
+
+Value* Cholesky(Builder& outer, Value* input) {
+  Value* matrices = FlattenBatch(outer, input, 2);
+  const Grid grid(outer, matrices);
+  const auto step = [&](Builder& b, Value* k, const Values& state) -> Values {
+    Value* column = Column(b, state[0], k);
+    column = b.Div(column, b.Sqrt(Row(b, column, k)));
+    column = b.Where(b.Less(grid.rows, k), 0, column);
+    Value* rest = b.Sub(state[0], b.Mul(column, TransposeMatrices(b, column)));
+    return {b.Where(b.Equal(grid.columns, k), column, rest)};
+  };
+  Value* factor = Iterate(outer, grid.size, {matrices}, matrices->constant() != nullptr, step).front();
+  // TensorFlow answers a matrix that is not positive definite with a triangle of NaN.
+  Value* has_failed = outer.Op("IsNaN", {outer.Reduce("ReduceSum", factor, {1, 2}, true)});
+  factor = outer.Where(has_failed, kNotANumber, factor);
+  return RestoreBatch(outer, outer.Where(outer.Less(grid.rows, grid.columns), 0, factor), input, 2);
+}
+
+// [batch, n]: for each row, the element in the column that `columns` gives.
+Value* PickFromRows(Builder& b, const Grid& grid, Value* matrices, Value* columns) {
+  Value* batch = b.DimOf(matrices, 0);
+  Value* flat = b.Reshape(matrices, {batch, b.Mul(grid.size, grid.size)});
+  return b.Gather(flat, b.Add(b.Mul(grid.columns, grid.size), columns), 1);
+}
+
+// One round of Jacobi's method, on the matrices and, if present, their eigenvectors. It zeroes every element whose
+// indices add up to `round` modulo n. Those pairs of axes are disjoint, so they all rotate at once.
+Values JacobiRound(Builder& b, const Grid& grid, Value* round, const Values& state) {
+  Value* x = state[0];
+  Value* partner = b.FloorMod(b.Sub(round, grid.columns), grid.size);
+  Value* side = b.Cast(b.Sub(partner, grid.columns), x->dtype());
+  Value* diagonal = PickFromRows(b, grid, x, grid.columns);
+  Value* gap = b.Sub(b.Gather(diagonal, partner, 1), diagonal);
+  Value* element = PickFromRows(b, grid, x, partner);
+  Value* coupling = b.Add(element, b.Gather(element, partner, 1));
+  Value* direction = b.Op("Sign", {b.Where(b.Equal(gap, 0), side, gap)});
+  Value* gap_squared = Square(b, gap);
+  Value* length = b.Sqrt(b.Add(gap_squared, Square(b, coupling)));
+  Value* divisor = b.Max(b.Add(b.Abs(gap), length), 1e-150);
+  Value* tangent = b.Div(b.Mul(direction, coupling), divisor);
+  Value* cosine = b.Div(1, b.Sqrt(b.Add(Square(b, tangent), 1)));
+  Value* sine = b.Mul(tangent, cosine);
+  const auto rotated = [&](Value* matrices, int64_t axis) {
+    Value* own = b.Mul(matrices, b.Unsqueeze(cosine, {3 - axis}));
+    Value* other = b.Gather(matrices, partner, axis);
+    return b.Sub(own, b.Mul(other, b.Unsqueeze(sine, {3 - axis})));
+  };
+  Values next = {rotated(rotated(x, 2), 1)};
+  if (state.size() > 1) next.push_back(rotated(state[1], 2));
+  return next;
+}
+
+Values SelfAdjointEig(OpContext& op) {
+  Builder& b = op.builder();
+  Value* input = op.Input(0);
+  Value* x = b.Cast(FlattenBatch(b, input, 2), DType::kFloat64);
+  const Grid grid(b, x);
+  Value* is_upper = b.Less(grid.rows, grid.columns);
+  x = b.Assume(b.Where(is_upper, TransposeMatrices(b, x), x), x->shape());
+  const bool wants_vectors = op.Bool("compute_v") && op.IsOutputUsed(1);
+  Values state = {x};
+  if (wants_vectors) state.push_back(Identities(b, grid, x));
+
+  // Convergence is quadratic, but takes longer to set in for larger matrices.
+  Value* sweeps = b.Min(b.Add(grid.size, 5), 20);
+  state = Iterate(b, b.Mul(sweeps, grid.size), state, false, [&](Builder& body, Value* round, const Values& current) {
+    return JacobiRound(body, grid, round, current);
+  });
+  Value* negated = b.Neg(PickFromRows(b, grid, state[0], grid.columns));
+  const Values sorted = b.MultiOp("TopK", {negated, b.Vector(grid.size)}, {{"axis", 1}}, 2);
+  const auto finished = [&](Value* result) { return RestoreBatch(b, b.Cast(result, input->dtype()), input, 2); };
+  Value* values = finished(b.Neg(sorted[0]));
+  if (!wants_vectors) return {values, b.Fill({0}, input->dtype(), 0)};
+
+  op.Warn("eigenvectors are not unique: their signs, and the basis of a repeated eigenvalue, may not be TensorFlow's");
+  Value* order = b.Expand(b.Unsqueeze(sorted[1], {1}), b.ShapeOf(x));
+  return {values, finished(b.Op("GatherElements", {state[1], order}, {{"axis", 2}}))};
+}
+
+}  // namespace
+
+void RegisterLinearAlgebraOps(Registry& registry) {
+  const char* singular = "A singular matrix gives infinities or NaN instead of an error.";
+  registry.Add("MatrixDeterminant", InFloat32(Unary(MatrixDeterminant))).Since(11);
+  registry.Add("LogMatrixDeterminant", InFloat32(LogMatrixDeterminant)).Since(11);
+  registry.Add("MatrixInverse", InFloat32(MatrixInverse)).Since(11).Limits(singular);
+  registry.Add("MatrixSolve", InFloat32(MatrixSolve)).Since(11).Limits(singular);
+  registry.Add("MatrixTriangularSolve", InFloat32(MatrixTriangularSolve)).Since(11).Limits(singular);
+  registry.Add("Cholesky", InFloat32(Unary(Cholesky))).Since(11);
+  registry.Add("SelfAdjointEigV2", SelfAdjointEig)
+      .Since(11)
+      .Limits(
+          "Jacobi's method in float64, with an error under 1e-12 of the largest eigenvalue. The signs of "
+          "eigenvectors may differ from TensorFlow's.");
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,234 @@
+// Simulated and real quantization. The formulas keep TensorFlow's order of operations, because a rounding error in a
+// scale can move a value to the next level.
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lower/registry.h"
+#include "lower/shared/numerics.h"
+
+namespace tf2onnx {
+namespace {
+
+// The range of the integers.
+struct Levels {
+  double lowest;
+  double highest;
+
+  double steps() const { return highest - lowest; }
+};
+
+struct Interval {
+  Value* min;
+  Value* max;
+};
+
+// How real numbers map to levels: per tensor, or per entry along an axis.
+struct Grid {
+  Levels levels;
+  Value* step;
+  Value* zero;  // The level of 0.
+  std::optional<int64_t> axis;
+};
+
+Value* Clamped(Builder& b, Value* x, const Interval& range) { return b.Max(b.Min(x, range.max), range.min); }
+Value* RoundHalfUp(Builder& b, Value* x) { return b.Floor(b.Add(x, 0.5)); }
+
+// Whether QuantizeLinear and DequantizeLinear can stand for the grid, which lets runtimes use integer kernels.
+bool FitsLinearOps(const Builder& b, const Value* x, const Grid& grid) {
+  if (x->dtype() != DType::kFloat32 || grid.levels.steps() > 255 || !grid.step->constant()) return false;
+  if (b.opset() < (grid.axis ? 13 : 10) || (grid.axis && !x->has_rank())) return false;
+  const std::vector<double> steps = grid.step->constant()->ToDoubles();
+  return std::all_of(steps.begin(), steps.end(), [](double step) { return step > 0 && std::isfinite(step); });
+}
+
+// `quantized` holds the levels of `x` as TensorFlow rounds them, which serve as they are if `x` is a weight.
+Value* ThroughLinearOps(Builder& b, Value* x, const Grid& grid, const Interval& range, Value* quantized) {
+  // Levels 1 to 255 are symmetric weights, which runtimes expect as int8.
+  const double shift = grid.levels.lowest == 1 && grid.levels.highest == 255 ? 128 : 0;
+  const DType dtype = grid.levels.lowest < shift ? DType::kInt8 : DType::kUInt8;
+  const Ints dims = grid.axis ? Ints{-1} : Ints{};
+  Value* step = b.Reshape(grid.step, dims);
+  Value* zero = b.Cast(b.Sub(b.Reshape(grid.zero, dims), shift), dtype);
+  const Attrs attrs = grid.axis ? Attrs{{"axis", NormalizeAxis(*grid.axis, x->rank())}} : Attrs{};
+  if (x->constant()) return b.Op("DequantizeLinear", {b.Cast(b.Sub(quantized, shift), dtype), step, zero}, attrs);
+  if (grid.levels.steps() < 255) x = grid.axis ? Clamped(b, x, range) : b.Clip(x, range.min, range.max);
+  return b.Op("DequantizeLinear", {b.Op("QuantizeLinear", {x, step, zero}, attrs), step, zero}, attrs);
+}
+
+double LevelCount(int64_t bits) {
+  if (bits < 1 || bits > 62) Refuse("num_bits is ", bits, ", which is out of range");
+  return std::ldexp(1.0, static_cast<int>(bits));
+}
+
+Values FakeQuant(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const Interval given = op.inputs().size() > 1
+                             ? Interval{op.Input(1), op.Input(2)}
+                             : Interval{b.ScalarLike(x, op.Float("min")), b.ScalarLike(x, op.Float("max"))};
+  const Levels levels = {op.Bool("narrow_range") ? 1.0 : 0.0, LevelCount(op.Int("num_bits")) - 1};
+  Value* span = b.Sub(given.max, given.min);
+  Value* step = b.Div(span, levels.steps());
+  // The range moves so that 0 falls on a level.
+  Value* zero = b.Sub(levels.lowest, b.Div(given.min, step));
+  zero = RoundHalfAwayFromZero(b, b.Clip(zero, levels.lowest, levels.highest));
+  const Interval range = {b.Mul(b.Sub(levels.lowest, zero), step), b.Mul(b.Sub(levels.highest, zero), step)};
+  Value* offset = b.Sub(Clamped(b, x, range), range.min);
+  offset = b.Mul(offset, b.Div(levels.steps(), span));
+  Value* from_zero = RoundHalfUp(b, b.Sub(offset, b.Sub(zero, levels.lowest)));
+
+  Grid grid = {levels, step, zero, std::nullopt};
+  if (op.name().ends_with("PerChannel")) grid.axis = -1;
+  if (FitsLinearOps(b, x, grid)) return {ThroughLinearOps(b, x, grid, range, b.Add(from_zero, zero))};
+  Value* result = b.Mul(from_zero, step);
+  return {b.Where(b.Equal(span, 0), 0, result)};  // A range that training has not set yet.
+}
+
+std::optional<int64_t> ChannelAxis(const OpContext& op) {
+  const int64_t axis = op.attrs().Int("axis", -1);
+  return axis == -1 ? std::nullopt : std::optional(axis);
+}
+
+// Inputs 1 and 2, shaped to broadcast against input 0.
+Interval GivenRange(const OpContext& op) {
+  Ints dims;
+  if (const auto axis = ChannelAxis(op)) {
+    const int64_t rank = op.Input(0)->rank();
+    dims.assign(rank - NormalizeAxis(*axis, rank), 1);
+    dims[0] = -1;
+  }
+  return {op.builder().Reshape(op.Input(1), dims), op.builder().Reshape(op.Input(2), dims)};
+}
+
+Interval MeasuredRange(const OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const auto measure = [&](const char* reduction) {
+    if (!ChannelAxis(op)) return b.Assume(b.Op(reduction, {x}, {{"keepdims", 0}}), {});
+    Ints others = Iota(0, x->rank());
+    std::erase(others, NormalizeAxis(*ChannelAxis(op), x->rank()));
+    return b.Reduce(reduction, x, others, true);
+  };
+  return {measure("ReduceMin"), measure("ReduceMax")};
+}
+
+// The largest factor that keeps `bound` within `level`.
+Value* ScaleLimit(Builder& b, double level, Value* bound) {
+  Value* is_limiting = b.Greater(b.Mul(bound, level), 0);
+  return b.Where(is_limiting, b.Div(level, bound), HighestOf(bound->dtype()));
+}
+
+Values QuantizeAndDequantize(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const double count = LevelCount(op.inputs().size() > 3 ? op.ConstantInt(3, "num_bits") : op.Int("num_bits"));
+  const double narrowing = op.attrs().Bool("narrow_range", false) ? 1 : 0;
+  const Levels levels = op.Bool("signed_input") ? Levels{narrowing - count / 2, count / 2 - 1} : Levels{0, count - 1};
+  const bool is_given = op.Bool("range_given");
+  Interval range{};
+  if (is_given && op.inputs().size() == 1) {
+    range = {b.ScalarLike(x, op.Float("input_min")), b.ScalarLike(x, op.Float("input_max"))};
+  } else {
+    range = is_given ? GivenRange(op) : MeasuredRange(op);
+  }
+
+  // The end of the range that needs the smaller scale stays, and the other moves outward.
+  Value* min_scale = ScaleLimit(b, levels.lowest, range.min);
+  Value* max_scale = ScaleLimit(b, levels.highest, range.max);
+  Value* min_stays = b.Less(min_scale, max_scale);
+  Value* min_step = b.Div(range.min, levels.lowest);
+  Value* step = b.Where(min_stays, min_step, b.Div(range.max, levels.highest));
+  range = {b.Where(min_stays, range.min, b.Mul(step, levels.lowest)),
+           b.Where(min_stays, b.Mul(step, levels.highest), range.max)};
+  Value* scale = b.Min(min_scale, max_scale);
+  Value* scaled = b.Mul(is_given ? Clamped(b, x, range) : x, scale);
+  const bool rounds_to_even = op.attrs().String("round_mode", "HALF_TO_EVEN") == "HALF_TO_EVEN";
+  Value* quantized = rounds_to_even ? b.Op("Round", {scaled}) : RoundHalfUp(b, scaled);
+
+  const Grid grid = {levels, step, b.FillLike(step, 0), ChannelAxis(op)};
+  if (rounds_to_even && FitsLinearOps(b, x, grid)) return {ThroughLinearOps(b, x, grid, range, quantized)};
+  return {b.Mul(quantized, step)};
+}
+
+Levels LevelsOf(const OpContext& op, DType dtype) {
+  const bool is_narrow = op.String("mode") == "SCALED" && op.Bool("narrow_range");
+  return {LowestOf(dtype) + (is_narrow ? 1 : 0), HighestOf(dtype)};
+}
+
+Values Quantize(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const DType dtype = op.OutputType();
+  const Levels levels = LevelsOf(op, dtype);
+  const std::string& mode = op.String("mode");
+  const auto wide = [&](Value* value) { return b.Cast(value, DType::kFloat64); };
+
+  // The range grows to hold 0, and to have some width.
+  const Interval given = GivenRange(op);
+  Value* size = b.Max(b.Abs(given.min), 1);
+  Value* least_width = b.Mul(b.Max(size, b.Abs(given.max)), op.Float("ensure_minimum_range"));
+  Interval range = {b.Min(given.min, 0), nullptr};
+  range.max = b.Max(b.Max(given.max, b.Add(range.min, least_width)), 0);
+
+  Value* quantized = nullptr;
+  if (mode == "SCALED") {
+    Value* min_scale = ScaleLimit(b, levels.lowest, range.min);
+    Value* scale = b.Min(min_scale, ScaleLimit(b, levels.highest, range.max));
+    range = {b.Div(levels.lowest, scale), b.Div(levels.highest, scale)};
+    Value* scaled = b.Mul(Clamped(b, x, range), scale);
+    quantized = op.String("round_mode") == "HALF_TO_EVEN" ? b.Op("Round", {scaled}) : RoundHalfAwayFromZero(b, scaled);
+  } else {
+    Value* scale = b.Cast(b.Div(levels.steps(), wide(b.Sub(range.max, range.min))), x->dtype());
+    if (mode == "MIN_FIRST") {
+      Value* first = b.Sub(RoundHalfAwayFromZero(b, b.Mul(range.min, scale)), levels.lowest);
+      quantized = b.Sub(RoundHalfAwayFromZero(b, b.Mul(x, scale)), first);
+    } else {
+      Value* offset = b.Mul(b.Sub(Clamped(b, x, range), range.min), scale);
+      quantized = RoundHalfAwayFromZero(b, b.Add(offset, levels.lowest));
+    }
+  }
+  if (WidthOf(dtype) > 2) quantized = wide(quantized);
+  const Ints dims = ChannelAxis(op) ? Ints{-1} : Ints{};
+  return {b.Cast(b.Clip(quantized, levels.lowest, levels.highest), dtype), b.Reshape(range.min, dims),
+          b.Reshape(range.max, dims)};
+}
+
+Values Dequantize(OpContext& op) {
+  Builder& b = op.builder();
+  const Levels levels = LevelsOf(op, op.Input(0)->dtype());
+  const Interval range = GivenRange(op);
+  const std::string& mode = op.String("mode");
+  Value* x = b.Cast(op.Input(0), DType::kFloat32);
+  if (mode == "SCALED") {
+    Value* step = b.Div(range.max, levels.highest);
+    if (levels.lowest != 0) step = b.Max(step, b.Div(range.min, levels.lowest));
+    return {b.Cast(b.Mul(x, step), op.OutputType())};
+  }
+  Value* step = b.Div(b.Sub(range.max, range.min), levels.steps());
+  Value* first = range.min;
+  if (mode == "MIN_FIRST") {
+    Value* on_a_level = b.Mul(RoundHalfAwayFromZero(b, b.Div(first, step)), step);
+    first = b.Where(b.Equal(step, 0), first, on_a_level);
+  }
+  return {b.Cast(b.Add(b.Mul(b.Sub(x, levels.lowest), step), first), op.OutputType())};
+}
+
+}  // namespace
+
+void RegisterQuantizationOps(Registry& registry) {
+  const std::string linear = "With a constant range and up to 8 bits, it becomes QuantizeLinear and DequantizeLinear";
+  registry.Add({"FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"}, FakeQuant)
+      .Limits(linear + ", which round an activation halfway between two levels to the even one rather than up.");
+  registry
+      .Add({"QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"},
+           QuantizeAndDequantize)
+      .Limits(linear + ". num_bits must be constant.");
+  registry.Add("QuantizeV2", Quantize);
+  registry.Add("Dequantize", Dequantize);
+}
+
+}  // namespace tf2onnx
