@@ -1,11 +1,40 @@
 #include "optimize/passes.h"
 
-#include "rewrite/patterns.h"
+#include "optimize/rules.h"
 
 namespace tf2onnx {
+namespace {
+
+using AddPatterns = void (*)(PatternSet&);
+
+Pass PatternPass(std::string name, std::vector<AddPatterns> groups) {
+  return {std::move(name), [groups = std::move(groups)](Graph& graph, PassContext& context) {
+            PatternSet patterns;
+            for (const AddPatterns add : groups) add(patterns);
+            ApplyPatterns(graph, patterns, context.target);
+          }};
+}
+
+}  // namespace
 
 std::vector<Pass> OptimizationPasses() {
-  return {{"simplify", [](Graph& graph, PassContext& context) { ApplyPatterns(graph, {}, context.target); }}};
+  const Pass shapes = {"rebuild-shapes", RebuildShapeArithmetic};
+  const Pass simplify = PatternPass("simplify", {AddArithmeticPatterns, AddReshapePatterns, AddSlicingPatterns});
+  const Pass fold = PatternPass("fold-weights", {AddWeightFoldingPatterns, AddLayerNormPatterns, AddPaddingPatterns});
+  return {
+      // Shapes go first: a node that Shape reads looks shared, and so cannot be merged.
+      shapes,
+      simplify,
+      // Fusions need the arithmetic as it was written, before parts of it vanish into weights.
+      {"fuse-normalizations", FuseNormalizations},
+      {"fuse-activations", FuseActivations},
+      fold,
+      shapes,
+      fold,
+      PatternPass("fuse-layers", {AddAffineMergingPatterns, AddGlobalPoolPatterns}),
+      simplify,
+      PatternPass("fuse-gemm", {AddGemmPatterns}),
+  };
 }
 
 }  // namespace tf2onnx

@@ -1,0 +1,225 @@
+// Recognizes activations that were written as arithmetic.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "optimize/formula.h"
+#include "optimize/match.h"
+#include "optimize/rules.h"
+
+namespace tf2onnx {
+namespace {
+
+// Attributes are float32, which would cost a float64 model its precision.
+bool CanUse(const Target& target, std::string_view op, DType dtype) {
+  return dtype != DType::kFloat64 && target.Runs(op, dtype);
+}
+
+// The values that `y` is computed from by one chain of arithmetic, starting with `y`.
+Values Ancestors(Value* y) {
+  constexpr size_t kMostAncestors = 8;
+  Values chain = {y};
+  while (chain.size() < kMostAncestors) {
+    const Node* node = chain.back()->producer();
+    if (node == nullptr || !(node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div") ||
+                             node->Is("Neg") || node->Is("Pow"))) {
+      break;
+    }
+    chain.push_back(node->input(node->input(0)->constant() != nullptr && node->input(1) != nullptr ? 1 : 0));
+  }
+  return chain;
+}
+
+bool Computes(Value* y, Value* x, const Formula& expected) {
+  const std::optional<Formula> formula = FormulaOf(y, {x});
+  return formula && Matches(*formula, expected, x->dtype());
+}
+
+void Replace(Node& node, const Target& target, std::string_view op, Value* x, const Attrs& attrs) {
+  const size_t first_new_value = node.graph()->NextValueId();
+  ReplaceNode(node, {Builder(node, target).Op(op, {x}, attrs)}, first_new_value);
+}
+
+// x/2 * (1 + f(u)), where f is Erf or Tanh, and so odd. Gelu is emitted at every opset, because its decomposition is
+// the one spelling that runtimes recognize, and is no longer than any other.
+bool FuseGelu(Node& odd, const Target& target, Value* x, const Formula& argument, std::string_view approximate) {
+  if (x->dtype() == DType::kFloat64) return false;
+  for (const double sign : {1.0, -1.0}) {
+    Formula expected = argument;
+    for (Term& term : expected) term.coefficient *= sign;
+    if (!Computes(odd.input(0), x, expected)) continue;
+    Value* f = odd.output();
+    return FuseDownstream(f, {x}, target, [&](Builder& b, const Formula& formula) -> Value* {
+      if (!Matches(formula, {{0.5, {{x, 1}}}, {0.5 * sign, {{x, 1}, {f, 1}}}}, x->dtype())) return nullptr;
+      return b.Op("Gelu", {x}, {{"approximate", approximate}});
+    });
+  }
+  return false;
+}
+
+void FuseAtErf(Node& erf, const Target& target) {
+  for (Value* x : Ancestors(erf.input(0))) {
+    if (FuseGelu(erf, target, x, {{1 / std::numbers::sqrt2, {{x, 1}}}}, "none")) return;
+  }
+}
+
+void FuseAtTanh(Node& tanh, const Target& target) {
+  if (const Node* softplus = tanh.input(0)->ProducerIf("Softplus")) {
+    Value* x = softplus->input(0);
+    if (!CanUse(target, "Mish", x->dtype())) return;
+    FuseDownstream(tanh.output(), {x}, target, [&](Builder& b, const Formula& formula) {
+      return Matches(formula, {{1, {{x, 1}, {tanh.output(), 1}}}}, x->dtype()) ? b.Op("Mish", {x}) : nullptr;
+    });
+    return;
+  }
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  for (Value* x : Ancestors(tanh.input(0))) {
+    if (FuseGelu(tanh, target, x, {{slope, {{x, 1}}}, {slope * 0.044715, {{x, 3}}}}, "tanh")) return;
+  }
+}
+
+Value* HardSigmoidTimesInput(Builder& b, Value* x, double alpha, double beta) {
+  const DType dtype = x->dtype();
+  if (IsClose(alpha, 1.0 / 6, dtype) && IsClose(beta, 0.5, dtype) && CanUse(b.target(), "HardSwish", dtype)) {
+    return b.Op("HardSwish", {x});
+  }
+  return b.Mul(x, b.Op("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}}));
+}
+
+void FuseAtHardSigmoid(Node& gate, const Target& target) {
+  Value* x = gate.input(0);
+  const double alpha = gate.attrs().Float("alpha", 0.2);
+  const double beta = gate.attrs().Float("beta", 0.5);
+  if (!IsClose(alpha, 1.0 / 6, x->dtype()) || beta != 0.5 || !CanUse(target, "HardSwish", x->dtype())) return;
+  FuseDownstream(gate.output(), {x}, target, [&](Builder& b, const Formula& formula) {
+    return Matches(formula, {{1, {{x, 1}, {gate.output(), 1}}}}, x->dtype()) ? b.Op("HardSwish", {x}) : nullptr;
+  });
+}
+
+// Clip(slope * x + offset, 0, top) / top, perhaps times x.
+void FuseAtClip(Node& clip, const Target& target) {
+  const DType dtype = clip.output()->dtype();
+  const double top = UniformOf(clip.input(2)).value_or(0);
+  if (UniformOf(clip.input(1)) != 0 || !(top > 0) || !CanUse(target, "HardSigmoid", dtype)) return;
+
+  Values ancestors = Ancestors(clip.input(0));
+  std::ranges::reverse(ancestors);
+  for (Value* x : ancestors) {
+    std::optional<Formula> line = FormulaOf(clip.input(0), {x});
+    const std::optional<Multiplier> slope = line ? TakeTerm(*line, {{x, 1}}) : std::nullopt;
+    const std::optional<Multiplier> offset = line ? TakeTerm(*line, {}) : std::nullopt;
+    if (!line || !line->empty() || !slope || !offset || slope->constant != nullptr || offset->constant != nullptr)
+      continue;
+    const double alpha = slope->number / top;
+    const double beta = offset->number / top;
+    if (!IsClose(beta, 0.5, dtype) || !std::isnormal(static_cast<float>(alpha))) continue;
+
+    Value* gate = clip.output();
+    const Fuser as_swish = [&](Builder& b, const Formula& formula) {
+      return Matches(formula, {{1 / top, {{x, 1}, {gate, 1}}}}, dtype) ? HardSigmoidTimesInput(b, x, alpha, beta)
+                                                                       : nullptr;
+    };
+    const Fuser as_sigmoid = [&](Builder& b, const Formula& formula) {
+      if (!Matches(formula, {{1 / top, {{gate, 1}}}}, dtype)) return static_cast<Value*>(nullptr);
+      return b.Op("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}});
+    };
+    if (FuseDownstream(gate, {x}, target, as_swish) || FuseDownstream(gate, {x}, target, as_sigmoid)) return;
+  }
+}
+
+Value* LeakyOrParametricRelu(Builder& b, Value* x, const Multiplier& slope) {
+  if (slope.constant == nullptr) {
+    return CanUse(b.target(), "LeakyRelu", x->dtype()) ? b.Op("LeakyRelu", {x}, {{"alpha", slope.number}}) : nullptr;
+  }
+  return b.target().Runs("PRelu", x->dtype()) ? b.Op("PRelu", {x, slope.Build(b, x->dtype())}) : nullptr;
+}
+
+// Relu(x) + slope * min(x, 0), where `negative` is min(x, 0) times `sign`.
+void FuseTwoSided(Value* x, Value* negative, double sign, const Target& target) {
+  FuseDownstream(negative, {x}, target, [&](Builder& b, Formula formula) -> Value* {
+    std::optional<Multiplier> slope = TakeTerm(formula, {{negative, 1}});
+    if (!slope || formula.size() != 1 || formula[0].factors.size() != 1) return nullptr;
+    Value* positive = formula[0].factors[0].first;
+    const Node* relu = positive->ProducerIf("Relu");
+    if (relu == nullptr || relu->input(0) != x || !Matches(formula, {{1, {{positive, 1}}}}, x->dtype())) return nullptr;
+    slope->number *= sign;
+    return LeakyOrParametricRelu(b, x, *slope);
+  });
+}
+
+void FuseAtRelu(Node& relu, const Target& target) {
+  if (const Node* neg = relu.input(0)->ProducerIf("Neg")) FuseTwoSided(neg->input(0), relu.output(), -1, target);
+}
+
+void FuseAtMin(Node& min, const Target& target) {
+  const std::optional<ConstantOperand> operands = SplitConstant(min);
+  if (operands && ScalarBeside(operands->constant, *operands->variable) == 0) {
+    FuseTwoSided(operands->variable, min.output(), 1, target);
+  }
+}
+
+// The number that `product` multiplies `x` by.
+std::optional<double> SlopeOf(const Value* product, const Value* x) {
+  const Node* mul = product->ProducerIf("Mul");
+  const std::optional<ConstantOperand> operands = mul != nullptr ? SplitConstant(*mul) : std::nullopt;
+  return operands && operands->variable == x ? ScalarBeside(operands->constant, *x) : std::nullopt;
+}
+
+void FuseAtMax(Node& max, const Target& target) {
+  if (max.inputs().size() != 2 || !CanUse(target, "LeakyRelu", max.output()->dtype())) return;
+  for (const size_t side : {0U, 1U}) {
+    const double slope = SlopeOf(max.input(1 - side), max.input(side)).value_or(0);
+    if (slope > 0 && slope < 1) {
+      Replace(max, target, "LeakyRelu", max.input(side), {{"alpha", slope}});
+      return;
+    }
+  }
+}
+
+void FuseAtWhere(Node& where, const Target& target) {
+  const Node* test = where.input(0)->producer();
+  if (test == nullptr || !(test->op().starts_with("Greater") || test->op().starts_with("Less"))) return;
+  Value* x = test->input(0);
+  const size_t positive = test->op().starts_with("Greater") ? 1 : 2;
+  if (ScalarBeside(test->input(1), *x) != 0 || where.input(positive) != x) return;
+  const std::optional<double> slope = SlopeOf(where.input(3 - positive), x);
+  if (slope && CanUse(target, "LeakyRelu", x->dtype())) Replace(where, target, "LeakyRelu", x, {{"alpha", *slope}});
+}
+
+// The one axis along which `reduced` is an `op` of `x`, with its dimensions kept.
+std::optional<int64_t> AxisOfReduction(const Value* reduced, std::string_view op, const Value* x) {
+  const Node* node = reduced->ProducerIf(op);
+  if (node == nullptr || node->input(0) != x || !KeepsDims(*node)) return std::nullopt;
+  const std::optional<Ints> axes = ReducedAxes(*node);
+  return axes && axes->size() == 1 ? std::optional(axes->front()) : std::nullopt;
+}
+
+// Only the form that subtracts the maximum, since the other overflows where Softmax does not.
+void FuseAtDiv(Node& div, const Target& target) {
+  const Node* exp = div.input(0)->ProducerIf("Exp");
+  const Node* sub = exp != nullptr ? exp->input(0)->ProducerIf("Sub") : nullptr;
+  if (sub == nullptr || !target.Runs("Softmax", div.output()->dtype())) return;
+  const std::optional<int64_t> axis = AxisOfReduction(div.input(1), "ReduceSum", exp->output());
+  if (!axis || axis != AxisOfReduction(sub->input(1), "ReduceMax", sub->input(0))) return;
+  // Older Softmax flattens around its axis.
+  if (target.opset() >= 13 || *axis == sub->input(0)->rank() - 1)
+    Replace(div, target, "Softmax", sub->input(0), {{"axis", *axis}});
+}
+
+}  // namespace
+
+void FuseActivations(Graph& graph, PassContext& context) {
+  FuseAtAnchors(graph, context.target,
+                {{"Clip", FuseAtClip},
+                 {"Div", FuseAtDiv},
+                 {"Erf", FuseAtErf},
+                 {"HardSigmoid", FuseAtHardSigmoid},
+                 {"Max", FuseAtMax},
+                 {"Min", FuseAtMin},
+                 {"Relu", FuseAtRelu},
+                 {"Tanh", FuseAtTanh},
+                 {"Where", FuseAtWhere}});
+}
+
+}  // namespace tf2onnx

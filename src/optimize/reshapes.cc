@@ -1,0 +1,148 @@
+// Merges reshapes, and removes those that the ops between them can do without.
+
+#include <algorithm>
+
+#include "ir/onnx_ops.h"
+#include "optimize/match.h"
+#include "optimize/rules.h"
+
+namespace tf2onnx {
+namespace {
+
+Values MergeReshapes(Node& outer, Builder& b) {
+  // The middle one of three may be all that stands in the way.
+  constexpr int kMostSkipped = 3;
+  const Node* inner = ReshapeProducer(outer.input(0));
+  for (int i = 0; inner != nullptr && i < kMostSkipped; ++i, inner = ReshapeProducer(inner->input(0))) {
+    if (Value* merged = ReshapeLike(b, inner->input(0), outer)) return {merged};
+  }
+  return {};
+}
+
+// The builder covers the shapes that a constant operand can give; this adds those that only gain or lose unit axes.
+Values DropRuntimeShape(Node& reshape, Builder& b) {
+  if (reshape.input(1)->constant() != nullptr || !reshape.output()->has_rank()) return {};
+  return ReplaceWith(ReshapeTo(b, reshape.input(0), reshape.output()->shape()));
+}
+
+// A Transpose that moves only unit axes is a reshape, and merges with one.
+Values SkipUnitTranspose(Node& reshape, Builder& b) {
+  const Node* transpose = reshape.input(0)->ProducerIf("Transpose");
+  Ints perm = PermOf(transpose);
+  if (perm.empty() || !transpose->input(0)->has_rank()) return {};
+  std::erase_if(perm, [&](int64_t axis) { return transpose->input(0)->dim(axis) == 1; });
+  return std::ranges::is_sorted(perm) ? ReplaceWith(ReshapeLike(b, transpose->input(0), reshape)) : Values{};
+}
+
+// A reshape that restores or drops the axes of a reduction is its `keepdims`.
+Values SetKeepDims(Node& reshape, Builder& b) {
+  const Value* reduced = reshape.input(0);
+  const Node* reduction = reduced->producer();
+  if (reduction == nullptr || !IsReduction(reduction->op()) || !reduced->HasOneUse()) return {};
+  const std::optional<Ints> axes = ReducedAxes(*reduction);
+  if (!axes || !reshape.output()->has_rank()) return {};
+  const bool keep = !KeepsDims(*reduction);
+  Shape shape;
+  for (int64_t axis = 0; axis < reduction->input(0)->rank(); ++axis) {
+    if (!Contains(*axes, axis)) {
+      shape.push_back(reduction->input(0)->dim(axis));
+    } else if (keep) {
+      shape.emplace_back(1);
+    }
+  }
+  if (shape != reshape.output()->shape()) return {};
+  return {b.Op(reduction->op(), reduction->inputs(), reduction->attrs().With({{"keepdims", keep ? 1 : 0}}))};
+}
+
+bool HaveSameLastDim(const Value& a, const Value& b) {
+  return a.has_rank() && b.has_rank() && a.rank() > 0 && b.rank() > 0 && a.dim(-1) == b.dim(-1);
+}
+
+// Whether `node` treats the rows along the last axis of input `index` alike, however they are arranged.
+bool WorksByRow(const Node& node, size_t index) {
+  const Value& x = *node.input(index);
+  if (node.Is("Softmax") || node.Is("LogSoftmax")) {
+    return NormalizeAxis(node.attrs().Int("axis", -1), x.rank()) == x.rank() - 1;
+  }
+  const Value* other = node.input(1 - index);
+  if (node.Is("MatMul")) return index == 0 && other->has_rank() && other->rank() == 2;
+  return IsBroadcasting(node.op()) && node.inputs().size() == 2 && other->constant() != nullptr && other->rank() <= 1 &&
+         HaveSameShape(x, *node.output());
+}
+
+bool WorksByElement(const Node& node, size_t index) {
+  if (IsUnaryElementwise(node.op())) return index == 0;
+  const Value* other = node.input(1 - index);
+  return IsBroadcasting(node.op()) && node.inputs().size() == 2 && other->constant() != nullptr && other->rank() == 0;
+}
+
+// Reshape(f(g(Reshape(x)))) is Reshape(f(g(x))). TensorFlow flattens like this for Tensordot and for Softmax.
+Values DropInnerReshape(Node& outer, Builder& b) {
+  constexpr size_t kLongestChain = 4;
+  std::vector<Use> chain;
+  bool needs_rows = false;
+  const Value* x = outer.input(0);
+  while (chain.empty() || ReshapeProducer(x) == nullptr) {
+    Node* node = x->producer();
+    if (node == nullptr || node->inputs().empty() || !x->HasOneUse() || chain.size() == kLongestChain) return {};
+    const int index = node->input(0)->constant() != nullptr && node->input(1) != nullptr ? 1 : 0;
+    x = node->input(index);
+    if (!WorksByElement(*node, index)) {
+      if (!x->has_rank() || x->rank() == 0 || !WorksByRow(*node, index)) return {};
+      needs_rows = true;
+    }
+    chain.push_back({node, index});
+  }
+  Value* result = x->producer()->input(0);
+  if (needs_rows && (!HaveSameLastDim(*result, *x) || result->rank() < 2)) return {};
+
+  for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
+    Values inputs = step->user->inputs();
+    inputs[step->index] = result;
+    Attrs attrs = step->user->attrs();
+    if (attrs.Has("axis")) attrs.Set("axis", -1);
+    result = b.Op(step->user->op(), inputs, attrs);
+  }
+  return ReplaceWith(ReshapeLike(b, result, outer));
+}
+
+// Flattening a transposed tensor only reorders the features, so the rows of the weights can be reordered instead.
+Values FoldTransposeIntoWeights(Node& matmul, Builder& b) {
+  const Value* flat = matmul.input(0);
+  const Tensor* weights = matmul.input(1)->constant();
+  const Node* flatten = ReshapeProducer(flat);
+  if (flatten == nullptr || weights == nullptr || weights->rank() != 2 || !flat->has_rank()) return {};
+  const Value* transposed = flatten->input(0);
+  const Ints perm = PermOf(transposed->producer());
+  if (perm.empty() || !transposed->has_rank() || flat->rank() == 0 || flat->dim(-1) != weights->dims()[0]) return {};
+
+  // The trailing axes that make up a row of features must include all that move.
+  int64_t first = transposed->rank();
+  Ints feature_dims;
+  while (CheckedProduct(feature_dims) != weights->dims()[0] ||
+         !IsIdentityPermutation({perm.begin(), perm.begin() + first})) {
+    if (first == 0 || !transposed->dim(--first).is_static()) return {};
+    feature_dims.insert(feature_dims.begin(), transposed->dim(first).value());
+  }
+  Ints weight_perm;
+  for (int64_t axis = first; axis < std::ssize(perm); ++axis) weight_perm.push_back(perm[axis] - first);
+  weight_perm.push_back(std::ssize(weight_perm));
+
+  Value* features = ReshapeLike(b, transposed->producer()->input(0), *flatten);
+  if (features == nullptr) return {};
+  Value* by_feature = b.Reshape(matmul.input(1), Concatenated(feature_dims, {weights->dims()[1]}));
+  return {b.MatMul(features, b.Reshape(b.Transpose(by_feature, InversePermutation(weight_perm)), weights->dims()))};
+}
+
+}  // namespace
+
+void AddReshapePatterns(PatternSet& patterns) {
+  for (const Pattern& pattern :
+       std::initializer_list<Pattern>{MergeReshapes, SkipUnitTranspose, SetKeepDims, DropInnerReshape}) {
+    patterns.Add({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, pattern);
+  }
+  patterns.Add("Reshape", DropRuntimeShape);
+  patterns.Add("MatMul", FoldTransposeIntoWeights);
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,158 @@
+// Merges the ops that cut tensors up and join them.
+
+#include <algorithm>
+#include <map>
+
+#include "optimize/match.h"
+#include "optimize/rules.h"
+
+namespace tf2onnx {
+namespace {
+
+// Bounds the work for each node, which keeps long chains of Concats and wide ones linear.
+constexpr size_t kMostParts = 128;
+
+struct Bounds {
+  int64_t start;
+  int64_t end;
+  int64_t step;
+};
+using BoundsByAxis = std::map<int64_t, Bounds>;
+
+std::optional<BoundsByAxis> ConstantBounds(const Node* slice) {
+  if (slice == nullptr || !slice->input(0)->has_rank()) return std::nullopt;
+  const std::optional<Ints> starts = slice->input(1)->ConstantInts();
+  const std::optional<Ints> ends = slice->input(2)->ConstantInts();
+  if (!starts || !ends) return std::nullopt;
+  const std::optional<Ints> axes =
+      slice->input(3) != nullptr ? slice->input(3)->ConstantInts() : Iota(0, std::ssize(*starts));
+  const std::optional<Ints> steps =
+      slice->input(4) != nullptr ? slice->input(4)->ConstantInts() : Ints(starts->size(), 1);
+  if (!axes || !steps) return std::nullopt;
+  BoundsByAxis bounds;
+  for (size_t i = 0; i < starts->size(); ++i) {
+    bounds[NormalizeAxis(axes->at(i), slice->input(0)->rank())] = {starts->at(i), ends->at(i), steps->at(i)};
+  }
+  return bounds;
+}
+
+bool CountsFromFront(const Bounds& bounds) {
+  return bounds.step == 1 && bounds.start >= 0 && bounds.start <= INT32_MAX && bounds.end >= 0;
+}
+
+Values MergeSlices(Node& outer, Builder& b) {
+  const Node* inner = SoleProducer(outer.input(0), "Slice");
+  std::optional<BoundsByAxis> merged = ConstantBounds(inner);
+  const std::optional<BoundsByAxis> second = merged ? ConstantBounds(&outer) : std::nullopt;
+  if (!merged || !second) return {};
+  for (const auto& [axis, next] : *second) {
+    const auto [entry, is_new] = merged->emplace(axis, next);
+    if (is_new) continue;
+    Bounds& first = entry->second;
+    if (!CountsFromFront(first) || !CountsFromFront(next)) return {};
+    if (next.end < first.end - first.start) first.end = first.start + next.end;
+    first.start += next.start;
+  }
+  Ints starts;
+  Ints ends;
+  Ints axes;
+  Ints steps;
+  for (const auto& [axis, bounds] : *merged) {
+    starts.push_back(bounds.start);
+    ends.push_back(bounds.end);
+    axes.push_back(axis);
+    steps.push_back(bounds.step);
+  }
+  Values inputs = {inner->input(0), b.Vector(starts), b.Vector(ends), b.Vector(axes)};
+  if (steps != Ints(steps.size(), 1)) inputs.push_back(b.Vector(steps));
+  return {b.Op("Slice", inputs)};
+}
+
+std::optional<int64_t> AxisOf(const Node* node) {
+  if (node == nullptr || !node->input(0)->has_rank()) return std::nullopt;
+  return NormalizeAxis(node->attrs().Int("axis", 0), node->input(0)->rank());
+}
+
+// The part of a Concat that spans exactly `length` positions from `start`, or null.
+Value* PartAt(const Node& concat, int64_t axis, int64_t start, const Dim& length) {
+  if (AxisOf(&concat) != axis || concat.inputs().size() > kMostParts) return nullptr;
+  Dim position = start < 0 && concat.output()->has_rank() ? concat.output()->dim(axis) * -1 : 0;
+  for (Value* part : concat.inputs()) {
+    if (!part->has_rank()) return nullptr;
+    if (position == start && part->dim(axis) == length) return part;
+    position = position + part->dim(axis);
+  }
+  return nullptr;
+}
+
+Values SliceOfConcat(Node& slice, Builder&) {
+  const Node* concat = slice.input(0)->ProducerIf("Concat");
+  const std::optional<BoundsByAxis> bounds = concat != nullptr ? ConstantBounds(&slice) : std::nullopt;
+  if (!bounds || bounds->size() != 1 || !slice.output()->has_rank()) return {};
+  const auto& [axis, range] = *bounds->begin();
+  return range.step == 1 ? ReplaceWith(PartAt(*concat, axis, range.start, slice.output()->dim(axis))) : Values{};
+}
+
+Values GatherOfConcat(Node& gather, Builder& b) {
+  const Node* concat = gather.input(0)->ProducerIf("Concat");
+  const std::optional<int64_t> axis = AxisOf(&gather);
+  if (concat == nullptr || !axis || !gather.input(1)->ConstantScalar() || gather.input(1)->rank() != 0) return {};
+  Value* part = PartAt(*concat, *axis, gather.input(1)->constant()->ToInts()[0], 1);
+  return part == nullptr ? Values{} : Values{b.Squeeze(part, {*axis})};
+}
+
+Values DropGatherOfAll(Node& gather, Builder& b) {
+  const std::optional<int64_t> axis = AxisOf(&gather);
+  const Tensor* indices = gather.input(1)->constant();
+  if (!axis || indices == nullptr || indices->rank() > 1 || gather.input(0)->dim(*axis) != indices->size()) return {};
+  if (!IsIdentityPermutation(indices->ToInts())) return {};
+  return {b.Squeeze(gather.input(0), indices->rank() == 0 ? Ints{*axis} : Ints{})};
+}
+
+Values SplitOfConcat(Node& split, Builder&) {
+  const Node* concat = split.input(0)->ProducerIf("Concat");
+  if (!AxisOf(concat) || AxisOf(concat) != AxisOf(&split)) return {};
+  const auto same_shape = [](const Value* a, const Value* b) { return HaveSameShape(*a, *b); };
+  return std::ranges::equal(concat->inputs(), split.outputs(), same_shape) ? concat->inputs() : Values{};
+}
+
+// Inlines Concats along the same axis, rejoins what a Split parted, and joins neighbouring constants.
+Values ShortenConcat(Node& concat, Builder& b) {
+  const std::optional<int64_t> axis = AxisOf(&concat);
+  if (!axis) return {};
+  const Values& old_parts = concat.inputs();
+  Values parts;
+  for (size_t i = 0; i < old_parts.size(); ++i) {
+    Value* part = old_parts[i];
+    const Node* inner = SoleProducer(part, "Concat");
+    const Node* split = part->index() == 0 ? part->ProducerIf("Split") : nullptr;
+    if (AxisOf(inner) == axis && inner->inputs().size() + old_parts.size() <= kMostParts) {
+      parts.insert(parts.end(), inner->inputs().begin(), inner->inputs().end());
+    } else if (AxisOf(split) == axis && split->outputs().size() <= old_parts.size() - i &&
+               std::ranges::equal(split->outputs(), std::span(old_parts).subspan(i, split->outputs().size()))) {
+      parts.push_back(split->input(0));
+      i += split->outputs().size() - 1;
+    } else if (!parts.empty() && part->constant() != nullptr && parts.back()->constant() != nullptr &&
+               part->constant()->size() + parts.back()->constant()->size() <= Value::kMostElements) {
+      Value* joined = b.Concat({parts.back(), part}, *axis);
+      if (joined->constant() == nullptr) return {};
+      parts.back() = joined;
+    } else {
+      parts.push_back(part);
+    }
+  }
+  return parts == old_parts ? Values{} : Values{b.Concat(parts, *axis)};
+}
+
+}  // namespace
+
+void AddSlicingPatterns(PatternSet& patterns) {
+  patterns.Add("Slice", MergeSlices);
+  patterns.Add("Slice", SliceOfConcat);
+  patterns.Add("Gather", GatherOfConcat);
+  patterns.Add("Gather", DropGatherOfAll);
+  patterns.Add("Split", SplitOfConcat);
+  patterns.Add("Concat", ShortenConcat);
+}
+
+}  // namespace tf2onnx
