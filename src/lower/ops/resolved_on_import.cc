@@ -1,0 +1,38 @@
+#include "lower/registry.h"
+#include "tf/trace.h"
+
+// The ops that tf/normalize.h resolves, so that they never reach a handler.
+
+namespace tf2onnx {
+
+void RegisterResolvedOnImportOps(Registry& registry) {
+  registry.Add(tf::kRefusedOp, [](OpContext& op) -> Values { Refuse(op.String("reason")); }).AnyType();
+
+  registry.AddResolvedOnImport({"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "PlaceholderV2"});
+  registry.AddResolvedOnImport({"Assert", "Print", "PrintV2"}, "Dropped: the model neither checks nor prints.");
+  registry.AddResolvedOnImport({"PlaceholderWithDefault"}, "Takes its default value unless it is named as an input.");
+  registry.AddResolvedOnImport({"PartitionedCall", "StatefulPartitionedCall"}, "Recursion is refused.");
+  registry.AddResolvedOnImport(
+      {"IteratorV2", "IteratorGetNext", "FIFOQueueV2", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2"},
+      "The elements become inputs of the model. Refused inside functions and loops.");
+
+  registry.AddResolvedOnImport(
+      {"VarHandleOp", "VariableV2", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"});
+  registry.AddResolvedOnImport(
+      {"Assign", "AssignAdd", "AssignSub", "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp",
+       "ResourceScatterUpdate", "ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterMin", "ResourceScatterMax",
+       "ResourceScatterNdUpdate", "ResourceScatterNdAdd", "ResourceScatterNdSub", "ResourceStridedSliceAssign"},
+      "Each run starts from the saved value, unless --state-as-io is given.");
+
+  registry.AddResolvedOnImport({"Switch", "RefSwitch", "Merge"}, "A Merge must join the two sides of one predicate.");
+  registry.AddResolvedOnImport({"Enter", "Exit", "NextIteration", "LoopCond"});
+  registry.AddResolvedOnImport({"TensorArrayV3", "TensorArraySizeV3", "TensorArrayReadV3", "TensorArrayWriteV3",
+                                "TensorArrayScatterV3", "TensorArrayGatherV3", "TensorArraySplitV3",
+                                "TensorArrayConcatV3"});
+
+  registry.AddResolvedOnImport({"InitializeTableV2", "LookupTableImportV2"});
+  registry.AddResolvedOnImport({"InitializeTableFromTextFileV2"}, "The file must be an asset of the SavedModel.");
+  registry.AddResolvedOnImport({"MutableHashTableV2"}, "Holds its saved entries; lookups after a change are refused.");
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <functional>
+#include <map>
+
+#include "tf/normalize.h"
+#include "tf/plan.h"
+#include "tf/stateful_ops.h"
+#include "tf/trace.h"
+
+namespace tf2onnx::tf {
+
+// Calls inside one another, and nodes that inlining may add. Both are far above real models.
+inline constexpr size_t kMostCallDepth = 10'000;
+inline constexpr size_t kMostInlinedNodes = 1'000'000;
+
+// Runs plans on symbolic values, which inlines their calls and records the rest in a trace.
+class Interpreter {
+ public:
+  // Gives the value of one output of a StepKind::kOpenInput step.
+  using OpenInput = std::function<Value*(const NodeDef& node, int output, DType dtype)>;
+
+  Interpreter(const Program& program, Trace& trace, OpenInput open_input);
+
+  Values Run(const Plan& plan, const Values& arguments);
+
+ private:
+  // One run of a plan.
+  struct Activation {
+    const Plan* plan = nullptr;
+    const FunctionDef* function = nullptr;
+    SourcePtr caller{};
+    Values slots{};
+
+    Value*& operator[](Edge edge) { return slots[plan->steps[edge.step].first_slot + edge.output]; }
+    Values Get(const std::vector<Edge>& edges);
+    void Set(const Step& step, const Values& outputs);
+    SourcePtr SourceOf(const Step& step) const;
+  };
+  struct Call {
+    const FunctionDef* function = nullptr;
+    Values arguments{};
+  };
+
+  static Activation Activate(const Plan& plan, const Values& arguments);
+  const FunctionDef& FunctionNamed(const std::string& name, const Source& caller) const;
+  std::vector<const FunctionDef*> BranchesOf(const Step& step, const Source& source) const;
+  Activation Enter(const Call& call, const SourcePtr& caller);
+  Values Leave(Activation& activation);
+  Values RunFunction(const Call& call, const SourcePtr& caller);
+
+  void RunBlock(Activation& activation, const Block& block);
+  // Returns the call that the step amounts to, if any, and leaves running that to the caller.
+  std::optional<Call> RunStep(Activation& activation, const Step& step);
+  std::optional<Call> RunBranches(Activation& activation, const Step& step, Values inputs);
+  Values RunWhile(const Step& step, const Values& inputs);
+  Values RunOp(const Step& step, const Values& inputs);
+  void RunConditional(Activation& activation, const Conditional& conditional);
+  void RunLoop(Activation& activation, const Loop& loop);
+  void Spoil(const Values& inputs, bool includes_references, const std::string& reason);
+  void Spend(size_t nodes, const Activation& activation);
+  Value* MergeIndex(const Step& merge, size_t input);
+
+  const Program& program_;
+  Trace& trace_;
+  OpenInput open_input_;
+  GlobalResources globals_;
+  std::map<const FunctionDef*, Plan> plans_;
+  absl::flat_hash_set<const FunctionDef*> running_;
+  size_t inlined_nodes_ = 0;
+};
+
+}  // namespace tf2onnx::tf

@@ -1,0 +1,214 @@
+#include "tf/normalize.h"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <utility>
+
+#include "support/text.h"
+#include "tf/endpoints.h"
+#include "tf/interpreter.h"
+#include "tf/prune.h"
+#include "tf/resolve.h"
+#include "tf/stateful_ops.h"
+#include "tf/trace.h"
+
+namespace tf2onnx::tf {
+namespace {
+
+// Does symbolically what a session does: restores the variables, runs the init ops, and then computes the fetches.
+class Normalizer {
+ public:
+  Normalizer(const Program& program, Graph& graph, Diagnostics& diagnostics)
+      : program_(program),
+        graph_(graph),
+        diagnostics_(diagnostics),
+        index_(program.graph.nodes),
+        trace_(graph),
+        interpreter_(program, trace_, std::bind_front(&Normalizer::OpenInput, this)),
+        use_hints_(std::ranges::none_of(program.feeds, [](const Feed& feed) { return feed.shape.has_value(); })) {}
+
+  void Run() {
+    Cut cut;
+    for (const Feed& feed : program_.feeds) cut.arguments.push_back(AddFeed(feed));
+    for (const Fetch& fetch : program_.fetches) {
+      cut.results.push_back(FindEndpoint(program_.graph, index_, fetch.tensor, Role::kOutput));
+      output_names_.push_back(fetch.name);
+    }
+    for (const std::string& name : program_.use_default) FindDefaulted(name, "--use_default");
+    for (const std::string& name : program_.ignore_default) {
+      cut.without_default.push_back(FindDefaulted(name, "--ignore_default"));
+    }
+    const Values feeds = graph_.inputs();
+
+    Initialize();
+    const std::vector<SavedState> saved = MarkSavedState();
+    graph_.SetOutputs(RunCut(std::move(cut), feeds));
+    FinishState(saved);
+    graph_.set_output_names(output_names_);
+
+    SimplifyUnstackedArrays(graph_);
+    Prune(graph_);
+    AddOpenInputs();
+    trace_.LoadDeferred();
+  }
+
+ private:
+  // A variable as the main run starts.
+  struct SavedState {
+    Resource* variable = nullptr;
+    Value* stand_in = nullptr;
+    int write_count = 0;
+  };
+
+  NodeOutput AddFeed(const Feed& feed) {
+    const NodeOutput tensor = FindEndpoint(program_.graph, index_, feed.tensor, Role::kInput);
+    Type type = DeclaredType(program_.graph, index_, tensor, use_hints_);
+    if (feed.shape) type.shape = FromPartialShape(*feed.shape);
+    graph_.AddInput(std::move(type), feed.name);
+    return tensor;
+  }
+
+  const NodeDef* FindDefaulted(const std::string& name, std::string_view flag) const {
+    const NodeDef* node = FindEndpoint(program_.graph, index_, name, Role::kInput).node;
+    if (node->op != "PlaceholderWithDefault") {
+      UsageError(flag, " names ", Quoted(name), ", whose op is ", Quoted(node->op), " and not PlaceholderWithDefault");
+    }
+    return node;
+  }
+
+  // Each asset's tensor is fed with its file name.
+  Values RunCut(Cut cut, Values arguments) {
+    for (const auto& [tensor, file_name] : program_.assets) {
+      const TensorName name = ParseTensorName(tensor);
+      const NodeDef* node = index_.Find(name.node);
+      if (node == nullptr) continue;
+      cut.arguments.push_back({node, name.output});
+      arguments.push_back(trace_.Constant(Tensor::FromStrings({}, {file_name})));
+    }
+    return interpreter_.Run(PlanCut(program_.graph, index_, cut), arguments);
+  }
+
+  void RunTarget(std::string_view name) {
+    const NodeDef* node = index_.Find(ParseTensorName(name).node);
+    if (node == nullptr) Unreadable("the model is set up by node ", Quoted(name), ", which its graph does not have");
+    RunCut({.targets = {node}}, {});
+  }
+
+  void Initialize() {
+    if (!program_.restore_op.empty()) RunTarget(program_.restore_op);
+    for (const std::string& name : program_.init_ops) RunTarget(name);
+    if (!program_.init_ops.empty()) return;
+
+    // A bare graph does not name its init op, but may still hold the initializers of its tables.
+    Cut cut;
+    for (const NodeDef& node : program_.graph.nodes) {
+      if (!IsTableInitializer(node.op) || node.inputs.empty()) continue;
+      const NodeDef* table = index_.Find(ParseTensorName(node.inputs[0]).node);
+      if (table != nullptr && table->op.starts_with("HashTable")) cut.targets.push_back(&node);
+    }
+    if (!cut.targets.empty()) RunCut(std::move(cut), {});
+  }
+
+  // Which variables are written is known only afterwards, so with state_as_io each is read through a stand-in.
+  std::vector<SavedState> MarkSavedState() {
+    std::vector<SavedState> saved;
+    for (Resource& resource : trace_.resources()) {
+      Value* stand_in = nullptr;
+      if (program_.state_as_io && resource.is_variable()) {
+        Value* value = trace_.Read(resource);
+        stand_in = trace_.Append("Identity", {value}, {}, {value->dtype()})[0];
+        trace_.Write(resource, stand_in);
+      }
+      saved.push_back({&resource, stand_in, resource.write_count});
+    }
+    return saved;
+  }
+
+  void FinishState(std::vector<SavedState> saved) {
+    // Those that the main run was the first to mention.
+    for (size_t i = saved.size(); i < trace_.resources().size(); ++i) {
+      saved.push_back({&trace_.resources()[i], trace_.resources()[i].initial, 0});
+    }
+    std::vector<std::pair<Value*, Value*>> replacements;
+    for (const auto& [variable, stand_in, write_count] : saved) {
+      const bool is_written = variable->write_count > write_count;
+      if (variable->kind == Resource::Kind::kTable && is_written && write_count > 0) {
+        diagnostics_.Warn("the model changes this table, but each run starts from its saved entries", variable->source);
+      }
+      if (!variable->is_variable()) continue;
+      if (!program_.state_as_io) {
+        if (!is_written) continue;
+        diagnostics_.Warn(
+            "the model writes to this variable, but each run starts from its saved value; use --state-as-io to carry "
+            "it from one run to the next",
+            variable->source);
+      } else if (is_written) {
+        const std::string name = UniqueStateName(variable->source->name);
+        Value* input = graph_.AddInput({stand_in->dtype(), FromPartialShape(DeclaredShape(*variable))}, name + "_in");
+        graph_.terminator()->SetInput(graph_.outputs().size(), trace_.Read(*variable));
+        output_names_.push_back(name + "_out");
+        replacements.emplace_back(stand_in, input);
+      } else if (stand_in != variable->initial) {
+        replacements.emplace_back(stand_in, stand_in->producer()->input(0));
+      }
+    }
+    for (const auto& [stand_in, value] : replacements) stand_in->ReplaceAllUsesWith(value);
+  }
+
+  std::string UniqueStateName(const std::string& name) {
+    std::string unique = name;
+    for (int suffix = 1; !state_names_.insert(unique).second; ++suffix) unique = absl::StrCat(name, "_", suffix);
+    return unique;
+  }
+
+  Value* OpenInput(const NodeDef& node, int output, DType dtype) {
+    Value*& value = open_inputs_[{&node, output}];
+    if (value == nullptr) {
+      value = graph_.Append("Placeholder", {}, {}, 1)->output();
+      value->set_type({dtype});
+    }
+    return value;
+  }
+
+  void AddOpenInputs() {
+    std::vector<std::string> missing;
+    for (const auto& [tensor, value] : open_inputs_) {
+      if (value->producer()->is_erased()) continue;
+      const auto& [node, output] = tensor;
+      const std::string name = absl::StrCat(node->name, ":", output);
+      if (program_.feeds_are_complete && node->op.starts_with("Placeholder") && node->op != "PlaceholderWithDefault") {
+        missing.push_back(name);
+        continue;
+      }
+      value->ReplaceAllUsesWith(graph_.AddInput(DeclaredType(program_.graph, index_, {node, output}, true), name));
+      graph_.Erase(value->producer());
+    }
+    if (!missing.empty()) {
+      UsageError("the outputs also depend on ", QuotedList(missing), ", which ", missing.size() == 1 ? "is" : "are",
+                 " not among the inputs; list every needed placeholder with --inputs");
+    }
+  }
+
+  const Program& program_;
+  Graph& graph_;
+  Diagnostics& diagnostics_;
+  NodeIndex index_;
+  Trace trace_;
+  Interpreter interpreter_;
+  bool use_hints_;
+  std::vector<std::string> output_names_;
+  std::set<std::string> state_names_;
+  // The nodes are in one array, so this is the file's order.
+  std::map<std::pair<const NodeDef*, int>, Value*> open_inputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> Normalize(const Program& program, Diagnostics& diagnostics) {
+  auto graph = std::make_unique<Graph>(Dialect::kTensorFlow);
+  Normalizer(program, *graph, diagnostics).Run();
+  return graph;
+}
+
+}  // namespace tf2onnx::tf
