@@ -76,7 +76,7 @@ Value* SquareWithDiagonal(Builder& b, Value* diagonal, Value* outside) {
 Values MatrixDiag(OpContext& op) {
   Builder& b = op.builder();
   Value* packed = op.Input(0);
-  if (op.inputs().size() == 1) return {SquareWithDiagonal(b, packed, ZeroOf(b, packed->dtype()))};
+  if (op.inputs().size() == 1) return {SquareWithDiagonal(b, packed, b.Scalar(packed->dtype(), 0))};
 
   const Band band(op, op.Input(1));
   Value* rows = IntValue(b, IntInput(op, 2));
@@ -126,7 +126,7 @@ Values MatrixDiagPart(OpContext& op) {
 Values Diag(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
-  return {b.Reshape(SquareWithDiagonal(b, Flattened(b, x), ZeroOf(b, x->dtype())), {b.ShapeOf(x), b.ShapeOf(x)})};
+  return {b.Reshape(SquareWithDiagonal(b, Flattened(b, x), b.Scalar(x->dtype(), 0)), {b.ShapeOf(x), b.ShapeOf(x)})};
 }
 
 Values DiagPart(OpContext& op) {

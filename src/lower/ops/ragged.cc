@@ -161,7 +161,7 @@ Values RaggedTensorFromVariant(OpContext& op) {
         for (int64_t axis = 1; rows->has_rank() && axis < rows->rank(); ++axis) {
           dims.push_back(rows->dim(axis).is_static() ? rows->dim(axis).value() : 0);
         }
-        return Values{Repeated(in, ZeroOf(in, rows->dtype()), dims)};
+        return Values{Repeated(in, in.Scalar(rows->dtype(), 0), dims)};
       });
   return {b.Cast(splits, op.OutputType(0)), values[0]};
 }

@@ -22,7 +22,7 @@ Value* ScatterAt(OpContext& op, Value* base, Value* indices, Value* updates, Com
   }
   const IndexedRows rows = IndexRows(b, b.ShapeOf(base), indices, ignores_bad_indices);
   Value* result = b.Reshape(base, {rows.count, rows.row_shape});
-  if (ignores_bad_indices) result = b.Concat({result, Repeated(b, ZeroOf(b, base->dtype()), {1, rows.row_shape})}, 0);
+  if (ignores_bad_indices) result = b.Concat({result, Repeated(b, b.Scalar(base->dtype(), 0), {1, rows.row_shape})}, 0);
   updates = b.Reshape(updates, {b.SizeOf(rows.ids), rows.row_shape});
   result = ScatterRows(b, result, Flattened(b, rows.ids), updates, combine);
   if (ignores_bad_indices) result = b.Slice(result, 0, 0, -1);
@@ -56,7 +56,7 @@ Values TensorStridedSliceUpdate(OpContext& op) { return {WithSliceReplaced(op, o
 
 Values StridedSliceGrad(OpContext& op) {
   Builder& b = op.builder();
-  return {WithSliceReplaced(op, Repeated(b, ZeroOf(b, op.OutputType()), op.Input(0)), op.Input(4))};
+  return {WithSliceReplaced(op, Repeated(b, b.Scalar(op.OutputType(), 0), op.Input(0)), op.Input(4))};
 }
 
 // Gives one number for each row of `like` the shape that broadcasts against it.
@@ -150,7 +150,7 @@ Value* CountIntoBins(OpContext& op, Value* values, const Operand& size, Value* w
   Value* bins = nullptr;
   Value* ones = b.Fill(b.ShapeOf(ids), dtype, 1);
   if (op.attrs().Bool("binary_output", false)) {
-    bins = ReduceSegments(b, ones, ids, bin_count, Combine::kReplace, ZeroOf(b, dtype));
+    bins = ReduceSegments(b, ones, ids, bin_count, Combine::kReplace, b.Scalar(dtype, 0));
   } else {
     // Empty weights stand for ones.
     weights = Flattened(b, weights);
@@ -159,7 +159,7 @@ Value* CountIntoBins(OpContext& op, Value* values, const Operand& size, Value* w
     } else if (!weights->dim(0).IsAtLeast(1) && weights->dim(0) != ids->dim(0)) {
       weights = b.Slice(b.Concat({weights, ones}, 0), 0, 0, b.DimOf(ids, 0));
     }
-    bins = ReduceSegments(b, weights, ids, bin_count, Combine::kAdd, ZeroOf(b, dtype));
+    bins = ReduceSegments(b, weights, ids, bin_count, Combine::kAdd, b.Scalar(dtype, 0));
   }
   return row_ids != nullptr ? b.Reshape(bins, {row_count, size}) : bins;
 }

@@ -10,15 +10,13 @@ namespace {
 
 Values Forward(OpContext& op) { return op.inputs(); }
 
-// TensorFlow stops where the shape is another, so what follows may rely on it. A region may not run at all, and so
-// proves nothing about the values that it reads from outside.
+// TensorFlow stops where the shape is another, so what follows may rely on it.
 Values EnsureShape(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   const std::optional<Shape> shape = FromPartialShape(op.attrs().ShapeValue("shape"));
-  const bool is_local = x->producer() != nullptr && x->graph() == &b.graph();
   const bool is_tensor = !IsComplex(x->dtype()) && x->dtype() <= DType::kString && !x->type().is_sequence;
-  return {shape && is_local && is_tensor ? b.Assume(x, *shape) : x};
+  return {shape && is_tensor ? b.Assume(x, *shape) : x};
 }
 
 Values Shapes(OpContext& op) {
@@ -99,12 +97,12 @@ Values Tile(OpContext& op) {
 
 Values Fill(OpContext& op) { return {Repeated(op.builder(), op.Input(1), op.Input(0))}; }
 
-Values Empty(OpContext& op) { return {Repeated(op.builder(), ZeroOf(op.builder(), op.OutputType()), op.Input(0))}; }
+Values Empty(OpContext& op) { return {Repeated(op.builder(), op.builder().Scalar(op.OutputType(), 0), op.Input(0))}; }
 
 Values ZerosLike(OpContext& op) {
   Builder& b = op.builder();
   if (op.OutputType() == DType::kVariant) Refuse("lists and other variant tensors have no zeros here");
-  return {Repeated(b, ZeroOf(b, op.OutputType()), b.ShapeOf(op.Input(0)))};
+  return {Repeated(b, b.Scalar(op.OutputType(), 0), b.ShapeOf(op.Input(0)))};
 }
 
 Values OnesLike(OpContext& op) { return {op.builder().FillLike(op.Input(0), 1)}; }

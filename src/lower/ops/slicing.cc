@@ -187,7 +187,7 @@ Values Pad(OpContext& op) {
   if (x->dtype() != DType::kString) return {b.Pad(x, OnnxPads(b, op.Input(1)), fill)};
 
   // No runtime pads strings, so the padding is gathered from one more slice at the end.
-  if (fill == nullptr) fill = ZeroOf(b, DType::kString);
+  if (fill == nullptr) fill = b.Scalar(DType::kString, 0);
   return {PadByGathering(b, x, op.Input(1), [&](Value*& data, int64_t axis, Value* positions) {
     Value* length = b.DimOf(data, axis);
     data = b.Concat({data, Repeated(b, fill, {b.ShapeOf(data, 0, axis), 1, b.ShapeOf(data, axis + 1)})}, axis);
@@ -302,7 +302,7 @@ Values GatherNd(OpContext& op) {
   if (op.attrs().String("bad_indices_policy", "") == "IGNORE") {
     // Bad indices give zeros, which are gathered from one more row.
     const IndexedRows rows = IndexRows(b, b.ShapeOf(x), indices, /*ignores_bad_indices=*/true);
-    Value* zeros = Repeated(b, ZeroOf(b, x->dtype()), {1, rows.row_shape});
+    Value* zeros = Repeated(b, b.Scalar(x->dtype(), 0), {1, rows.row_shape});
     return {b.Gather(b.Concat({b.Reshape(x, {rows.count, rows.row_shape}), zeros}, 0), rows.ids)};
   }
   if (indices->has_rank() && indices->dim(-1) == 0) return {b.Expand(x, {b.ShapeOf(indices, 0, -1), b.ShapeOf(x)})};

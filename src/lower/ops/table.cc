@@ -89,7 +89,7 @@ Values Find(OpContext& op) {
   if (fallback->rank() < values->rank()) return {find(fallback)};
   // Each query has a default of its own.
   Value* is_found = b.Unsqueeze(b.Less(rows, b.DimOf(keys, 0)), Iota(1 - values->rank(), 0));
-  return {b.Where(is_found, find(ZeroOf(b, values->dtype())), fallback)};
+  return {b.Where(is_found, find(b.Scalar(values->dtype(), 0)), fallback)};
 }
 
 Values Size(OpContext& op) {

@@ -5,14 +5,8 @@
 
 namespace tf2onnx {
 
-Value* ZeroOf(Builder& b, DType dtype) {
-  return dtype == DType::kString ? b.Constant(Tensor::FromStrings({}, {""})) : b.Scalar(dtype, 0);
-}
-
 Value* Repeated(Builder& b, Value* scalar, const IndexList& shape) {
-  scalar = b.AsScalar(scalar);
-  if (scalar->constant() == nullptr || scalar->dtype() == DType::kString) return b.Expand(scalar, shape);
-  return b.Op("ConstantOfShape", {b.Vector(shape)}, {{"value", scalar->constant()->Reshaped({1})}});
+  return b.Fill(shape, scalar->dtype(), b.AsScalar(scalar));
 }
 
 Value* Flattened(Builder& b, Value* x) { return x->has_rank() && x->rank() == 1 ? x : b.Reshape(x, {-1}); }

@@ -9,8 +9,6 @@
 
 namespace tf2onnx {
 
-// A scalar zero, which for strings is the empty string.
-Value* ZeroOf(Builder& b, DType dtype);
 // `scalar`, of any type, repeated to `shape`.
 Value* Repeated(Builder& b, Value* scalar, const IndexList& shape);
 Value* Flattened(Builder& b, Value* x);

@@ -1,0 +1,99 @@
+"""String ops."""
+
+import pytest
+import tensorflow as tf
+
+from harness import Dim, N, boolean, check, f32, i8, i64, refused, string
+
+raw = tf.raw_ops
+E = Dim("E", 12, 0, 1)
+SENTENCES = ["", " ", "a,b", ",a,,b;c,", " two\twords \n", "Été, ÇA", "aaa", "x--y---z", "a.b\r\vc\f"]
+
+
+def sentences(*dims):
+    return string(*dims, choices=SENTENCES)
+
+
+def check_at_20(fn, *inputs):
+    check(fn, *inputs, opsets=(20,))
+
+
+@pytest.mark.parametrize("x", [i8(E), i64(E, lo=-(2**62), hi=2**62), boolean(N, 2)], ids=repr)
+def test_as_string(x):
+    check(tf.as_string, x)
+
+
+def test_as_string_with_a_sign():
+    check_at_20(lambda x: tf.as_string(x, fill="+"), i8(E))
+
+
+def test_to_number():
+    integers = string(E, choices=["0", "-12", " 7", "2147483647"])
+    check(lambda x: [tf.strings.to_number(x, dtype) for dtype in (tf.int32, tf.int64)], integers)
+    reals = string(E, choices=["0.1", "-1e3", "inf", "nan", "3", ".5 "])
+    check(lambda x: [tf.strings.to_number(x, dtype) for dtype in (tf.float32, tf.float64)], reals)
+
+
+@pytest.mark.parametrize("shape", [(), (E, 2)])
+def test_case_changes_ascii_only(shape):
+    check(lambda x: (tf.strings.lower(x), tf.strings.upper(x)), sentences(*shape), opsets=(10, 18))
+
+
+def test_join():
+    check_at_20(lambda a, b: (tf.strings.join([a, b, "!"], ", "), a + b), string(E, 2), string())
+
+
+def test_reduce_join():
+    cases = [(None, False, ""), (0, True, "-"), ([-1, 1], False, ", "), ([0, 2], False, ""), ([], False, "")]
+    check_at_20(lambda x: [tf.strings.reduce_join(x, *case) for case in cases], string(N, E, 2))
+
+
+def test_split():
+    cases = [("", -1), (",", -1), (",", 1), ("--", -1), ("É", 0)]
+    check_at_20(lambda x: [raw.StringSplitV2(input=x, sep=sep, maxsplit=most) for sep, most in cases], sentences(2 * E))
+
+
+@pytest.mark.parametrize("skip_empty", [False, True])
+def test_split_at_any_of_several_characters(skip_empty):
+    check_at_20(lambda x: raw.StringSplit(input=x, delimiter=",; ", skip_empty=skip_empty), sentences(2 * E))
+
+
+def test_regex_full_match():
+    def fn(x):
+        return tf.strings.regex_full_match(x, r".t.,\s\pL+|a*"), raw.RegexFullMatch(input=x, pattern="a.b")
+
+    check_at_20(fn, sentences(E, 2))
+
+
+def test_regex_replace():
+    cases = [("aa", "<>"), (r"\.", ""), (r"[,\-\t]", " "), ("[a-c;-]", ""), ("É", "E"), (",", "", False)]
+
+    def fn(x):
+        dynamic = raw.RegexReplace(input=x, pattern="-", rewrite="+", replace_global=False)
+        return dynamic, [tf.strings.regex_replace(x, *case) for case in cases]
+
+    check_at_20(fn, sentences(E, 2))
+
+
+def test_hashing_into_one_bucket():
+    def fn(x):
+        return tf.strings.to_hash_bucket(x, 1), tf.strings.to_hash_bucket_strong(x, 1, [1, 2])
+
+    check(fn, string(N))
+
+
+@pytest.mark.parametrize(
+    ("fn", "x", "reason"),
+    [
+        (tf.as_string, f32(N), "digits"),
+        (lambda x: tf.as_string(x, width=4), i64(N), "width"),
+        (lambda x: tf.strings.lower(x, "utf-8"), string(N), "locale"),
+        (lambda x: tf.strings.regex_replace(x, "a+", ""), string(N), "neither plain text"),
+        (lambda x: tf.strings.regex_replace(x, "[a][b]", ""), string(N), "neither plain text"),
+        (lambda x: tf.strings.regex_replace(x, "a", r"\0"), string(N), "replacement"),
+        (lambda x: raw.StringSplit(input=x, delimiter=""), string(N), "into bytes"),
+        (lambda x: raw.StringSplitV2(input=x, sep="", maxsplit=1), string(N), "needs a separator"),
+    ],
+)
+def test_what_onnx_cannot_express(fn, x, reason):
+    refused(fn, x, match=reason, opset=20)
