@@ -1,4 +1,4 @@
-# Fails if a file under SOURCE_DIR includes a header from a later one of LAYERS.
+# Fails if a file under SOURCE_DIR includes a header from a later one of LAYERS, or if two headers define one type.
 set(later ${LAYERS})
 foreach(layer IN LISTS LAYERS)
   list(REMOVE_ITEM later ${layer})
@@ -11,6 +11,22 @@ foreach(layer IN LISTS LAYERS)
     file(STRINGS ${file} includes REGEX "^#include \"(${forbidden})/")
     if(includes)
       message(SEND_ERROR "${file} depends on a later layer: ${includes}")
+    endif()
+  endforeach()
+endforeach()
+
+# Two types of one name in one namespace link silently, and then corrupt memory.
+file(GLOB_RECURSE headers ${SOURCE_DIR}/*.h)
+foreach(header IN LISTS headers)
+  file(STRINGS ${header} lines REGEX "^(namespace [a-z0-9_:]+|(struct|class) [A-Za-z0-9]+( :.*)?) {")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^namespace ([a-z0-9_:]+)")
+      string(REPLACE "::" "." scope ${CMAKE_MATCH_1})
+    elseif(line MATCHES "^[a-z]+ ([A-Za-z0-9]+)")
+      if(DEFINED defined.${scope}.${CMAKE_MATCH_1})
+        message(SEND_ERROR "${header} and ${defined.${scope}.${CMAKE_MATCH_1}} both define ${CMAKE_MATCH_1}")
+      endif()
+      set(defined.${scope}.${CMAKE_MATCH_1} ${header})
     endif()
   endforeach()
 endforeach()

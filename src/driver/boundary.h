@@ -8,7 +8,7 @@
 namespace tf2onnx {
 
 // Names for the dimensions of one input; an empty name skips an axis.
-struct DimNames {
+struct InputDimNames {
   std::string input;
   std::vector<std::string> names;
 };
@@ -20,7 +20,7 @@ struct BoundaryOptions {
   // These three take a value's old name or its new one.
   std::vector<std::string> inputs_as_nchw{};
   std::vector<std::string> outputs_as_nchw{};
-  std::vector<DimNames> dim_names{};
+  std::vector<InputDimNames> dim_names{};
 };
 
 // Before lowering, so that inference sees which dimensions are equal.

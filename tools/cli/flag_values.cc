@@ -76,8 +76,8 @@ std::vector<InputSpec> ParseInputs(std::string_view text) {
   return specs;
 }
 
-std::vector<DimNames> ParseDimNames(std::string_view text) {
-  std::vector<DimNames> all;
+std::vector<InputDimNames> ParseDimNames(std::string_view text) {
+  std::vector<InputDimNames> all;
   for (const std::string& item : ParseList(text)) {
     auto [input, names] = ParseBracketed("--dim-names", item);
     if (!names) UsageError("--dim-names takes INPUT[NAME,...], as in 'x[batch,_,width]', not ", Quoted(item));

@@ -16,6 +16,6 @@ std::vector<std::string> ParseList(std::string_view text);
 // "x:0[-1,28,28,3],y:0"
 std::vector<InputSpec> ParseInputs(std::string_view text);
 // "x[batch,_,width],y[batch]"
-std::vector<DimNames> ParseDimNames(std::string_view text);
+std::vector<InputDimNames> ParseDimNames(std::string_view text);
 
 }  // namespace tf2onnx::cli

@@ -105,7 +105,7 @@ std::vector<Flag> ConversionFlags(PipelineOptions& options) {
        {"--outputs-as-nchw", "LIST", "Outputs to give with channels first", Names(boundary.outputs_as_nchw)},
        {"--dim-names", "LIST", "Names for dynamic dimensions: 'x[batch,_,width],y[batch]'",
         [&](const std::string& text) {
-          for (DimNames& names : ParseDimNames(text)) boundary.dim_names.push_back(std::move(names));
+          for (InputDimNames& names : ParseDimNames(text)) boundary.dim_names.push_back(std::move(names));
         }},
        {"--custom-ops", "LIST", "Ops to keep as they are, each as OP or OP:DOMAIN",
         [&](const std::string& text) { SetCustomOps(options, text); }},
