@@ -23,7 +23,7 @@ struct MetaGraph {
   std::string restore_op;
   std::string init_op;
   std::vector<Asset> assets;
-  std::map<std::string, Signature> signatures;  // Their inputs and outputs are sorted by key.
+  std::map<std::string, ModelSignature> signatures;  // Their inputs and outputs are sorted by key.
 };
 
 MetaGraph ParseMetaGraph(const Bytes& message);

@@ -173,13 +173,13 @@ class CallBuilder {
     for (const tf::NodeDef& node : program.graph.nodes) names_.insert(node.name);
   }
 
-  Signature Build(const std::string& trace) {
+  ModelSignature Build(const std::string& trace) {
     const tf::FunctionDef& function = Function(trace);
     const size_t capture_count = objects_.Captures(trace).size();
     if (capture_count > function.arguments.size())
       Unreadable("it is corrupt: ", Quoted(trace), " has too few arguments");
 
-    Signature signature;
+    ModelSignature signature;
     std::vector<std::string> arguments;
     const size_t input_count = function.arguments.size() - capture_count;
     const std::vector<Leaf> specs = TensorLeaves(trace, fields::concrete_function::kArguments, input_count);
@@ -316,8 +316,8 @@ std::string ResultTensorName(size_t index) {
   return index == 0 ? "Identity:0" : absl::StrCat("Identity_", index, ":0");
 }
 
-Signature AddCallOfSavedFunction(const MetaGraph& meta, Bundle& bundle, const ImportOptions& options,
-                                 tf::Program& program, Diagnostics& diagnostics) {
+ModelSignature AddCallOfSavedFunction(const MetaGraph& meta, Bundle& bundle, const ImportOptions& options,
+                                      tf::Program& program, Diagnostics& diagnostics) {
   if (meta.object_graph.size() == 0) {
     UsageError("--concrete_function needs a model saved by TensorFlow 2. Use --signature_def for this one");
   }

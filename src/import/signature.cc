@@ -82,7 +82,7 @@ std::string GraphNameOf(const Endpoint& endpoint) {
 
 class Selector {
  public:
-  Selector(tf::Program& program, const Signature& signature, const ImportOptions& options)
+  Selector(tf::Program& program, const ModelSignature& signature, const ImportOptions& options)
       : program_(program), signature_(signature), options_(options) {}
 
   // Inputs that the user lists come first, named as typed. The signature's others follow.
@@ -164,7 +164,7 @@ class Selector {
   }
 
   tf::Program& program_;
-  const Signature& signature_;
+  const ModelSignature& signature_;
   const ImportOptions& options_;
 };
 
@@ -230,7 +230,7 @@ std::string TensorName(std::string_view name) {
   return absl::StrCat(name, name.find(':') == std::string_view::npos ? ":0" : "");
 }
 
-std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const Signature& signature,
+std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const ModelSignature& signature,
                                               const ImportOptions& options, Diagnostics& diagnostics) {
   Selector selector(program, signature, options);
   selector.ChooseFeeds();

@@ -18,13 +18,13 @@ struct Endpoint {
 };
 
 // A plain graph declares neither: its placeholders and terminal nodes stand in.
-struct Signature {
+struct ModelSignature {
   std::vector<Endpoint> inputs{};
   std::vector<Endpoint> outputs{};
 };
 
 // Chooses the feeds and fetches of `program` from `signature` and the user's flags, and normalizes it.
-std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const Signature& signature,
+std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const ModelSignature& signature,
                                               const ImportOptions& options, Diagnostics& diagnostics);
 
 // "node:1", "node" and "^node" all give "node".

@@ -44,7 +44,7 @@ MetaGraph ChooseMetaGraph(const Bytes& saved_model, const ImportOptions& options
   return last;
 }
 
-Signature ChooseSignature(const MetaGraph& meta, const ImportOptions& options, Diagnostics& diagnostics) {
+ModelSignature ChooseSignature(const MetaGraph& meta, const ImportOptions& options, Diagnostics& diagnostics) {
   std::vector<std::string> names;
   for (const auto& [name, signature] : meta.signatures) names.push_back(name);
   const std::string name = options.signature.value_or(names.size() == 1 ? names[0] : "serving_default");
@@ -62,7 +62,7 @@ Signature ChooseSignature(const MetaGraph& meta, const ImportOptions& options, D
 }
 
 // A placeholder knows its own shape, and a signature without one reads as a scalar.
-void KeepShapesOfInnerTensors(const tf::GraphDef& graph, Signature& signature) {
+void KeepShapesOfInnerTensors(const tf::GraphDef& graph, ModelSignature& signature) {
   std::set<std::string_view> placeholders;
   for (const tf::NodeDef& node : graph.nodes) {
     if (node.op.starts_with("Placeholder")) placeholders.insert(node.name);
@@ -73,7 +73,7 @@ void KeepShapesOfInnerTensors(const tf::GraphDef& graph, Signature& signature) {
 }
 
 // A TF2 signature is one call. TensorFlow shows users, and tf2onnx, the names inside the called function.
-void NameAsInsideFunction(const tf::GraphDef& graph, Signature& signature) {
+void NameAsInsideFunction(const tf::GraphDef& graph, ModelSignature& signature) {
   if (signature.outputs.empty()) return;
   const auto call = std::find_if(graph.nodes.begin(), graph.nodes.end(), [&](const tf::NodeDef& node) {
     return node.name == NodeNameOf(signature.outputs[0].tensor) && node.op.ends_with("PartitionedCall");
@@ -122,7 +122,7 @@ std::unique_ptr<Graph> ImportSavedModel(const ModelFile& file, const ImportOptio
   tf::Program program = ProgramOf(meta, file, bundle);
 
   const bool is_tf2 = meta.object_graph.size() > 0;
-  Signature signature;
+  ModelSignature signature;
   if (options.concrete_function || (is_tf2 && meta.signatures.empty())) {
     signature =
         Reading(file.path(), [&] { return AddCallOfSavedFunction(meta, bundle, options, program, diagnostics); });

@@ -222,7 +222,7 @@ std::unique_ptr<Graph> ImportTfJs(const ModelFile& file, const ImportOptions& op
            "'tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model'");
   }
   tf::Program program;
-  Signature signature;
+  ModelSignature signature;
   ReadingJson(file.path(), [&] {
     program.graph = GraphOf(model, file.folder);
     signature = {EndpointsOf(Member(SignatureJson(model), "inputs")),
