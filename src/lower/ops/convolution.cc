@@ -1,0 +1,239 @@
+// Convolutions: plain, grouped, depthwise, transposed and fused.
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "lower/registry.h"
+#include "lower/shared/matrices.h"
+#include "lower/shared/windows.h"
+#include "support/text.h"
+
+namespace tf2onnx {
+namespace {
+
+// TensorFlow's filters are [kernel..., in, out], and ONNX's [out, in, kernel...].
+Value* OnnxWeights(Builder& b, Value* filter, int64_t rank) {
+  return b.Transpose(filter, Concatenated({rank - 1, rank - 2}, Iota(0, rank - 2)));
+}
+
+// [height, width, channels, multiplier] to [channels * multiplier, 1, height, width].
+Value* DepthwiseWeights(Builder& b, Value* filter) {
+  if (filter->dim(3) == 1) return b.Transpose(filter, {2, 3, 0, 1});
+  return OnnxWeights(b, b.Reshape(filter, {b.ShapeOf(filter, 0, 2), 1, -1}), 4);
+}
+
+int64_t DepthwiseGroups(const Value* filter, const Dim& channels) {
+  if (filter->dim(2).is_static()) return filter->dim(2).value();
+  if (!channels.is_static()) Refuse("the number of channels must be known");
+  return channels.value();
+}
+
+// TensorFlow infers groups from the depths of the image and the filter.
+int64_t ImpliedGroups(const Dim& channels, const Value* weights) {
+  const Dim& depth = weights->dim(1);
+  if (!channels.is_static() || !depth.is_static()) return 1;
+  if (depth == 0 || channels == 0 || channels.value() % depth.value() != 0) {
+    Refuse("an image of ", channels, " channels does not fit a filter of depth ", depth);
+  }
+  return channels.value() / depth.value();
+}
+
+ImageLayout LayoutOf(const OpContext& op) { return {op, std::ssize(op.IntList("strides"))}; }
+
+Window WindowOf(const OpContext& op, const ImageLayout& layout, Value* weights) {
+  return Window::Of(op, layout, op.IntList("strides"), op.attrs().IntList("dilations", {}))
+      .SetKernelOf(op.builder(), weights);
+}
+
+Value* PlainConvolution(const OpContext& op, Value* image, Value* filter) {
+  Builder& b = op.builder();
+  const ImageLayout layout = LayoutOf(op);
+  Value* x = layout.ToOnnx(b, image);
+  Value* weights = OnnxWeights(b, filter, layout.rank());
+  const int64_t groups = std::max(op.attrs().Int("groups", 1), ImpliedGroups(x->dim(1), weights));
+  return layout.FromOnnx(b, Convolve(b, x, weights, WindowOf(op, layout, weights), groups));
+}
+
+Values Conv(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  if (op.attrs().Int("batch_dims", 1) == 1) return {PlainConvolution(op, x, op.Input(1))};
+  const int64_t kept = LayoutOf(op).rank() - 1;
+  return {RestoreBatch(b, PlainConvolution(op, FlattenBatch(b, x, kept), op.Input(1)), x, kept)};
+}
+
+Values DepthwiseConv(OpContext& op) {
+  Builder& b = op.builder();
+  const ImageLayout layout(op, 4);
+  Value* x = layout.ToOnnx(b, op.Input(0));
+  Value* filter = WithRank(b, op.Input(1), 4);
+  Value* weights = DepthwiseWeights(b, filter);
+  Value* y = Convolve(b, x, weights, WindowOf(op, layout, weights), DepthwiseGroups(filter, x->dim(1)));
+  return {layout.FromOnnx(b, y)};
+}
+
+// The gradient with respect to the input, which is how TensorFlow writes a transposed convolution.
+Values ConvBackpropInput(OpContext& op) {
+  Builder& b = op.builder();
+  const ImageLayout layout = LayoutOf(op);
+  const bool takes_image = op.name() == "Conv3DBackpropInput" || op.name() == "Conv2DBackpropInputV2";
+  Value* shape = takes_image ? b.ShapeOf(WithRank(b, op.Input(0), layout.rank())) : b.Int64(op.Input(0));
+  // Conv2DBackpropInput also takes just the height and the width.
+  const bool is_spatial = shape->StaticDims() == Ints{layout.rank() - 2};
+  Values sizes;
+  if (!shape->StaticDims()) {
+    Value* padded = b.Where(b.Equal(b.SizeOf(shape), layout.rank()), layout.SpatialAxes()[0], 0);
+    for (int64_t i = 0; i + 2 < layout.rank(); ++i) sizes.push_back(b.Gather(shape, b.Add(padded, i)));
+  } else {
+    for (const int64_t axis : is_spatial ? Iota(0, layout.rank() - 2) : layout.SpatialAxes()) {
+      sizes.push_back(b.Gather(shape, axis));
+    }
+  }
+  const bool has_channels = shape->StaticDims() == Ints{layout.rank()};
+  const Dim channels = has_channels ? SymbolicSize(b.Gather(shape, layout.channel_axis())) : Dim::Unknown();
+
+  Value* filter = WithRank(b, op.Input(1), layout.rank());
+  const bool is_depthwise = op.name().starts_with("Depthwise");
+  Value* weights = is_depthwise ? DepthwiseWeights(b, filter) : OnnxWeights(b, filter, layout.rank());
+  const int64_t groups = is_depthwise ? DepthwiseGroups(filter, channels) : ImpliedGroups(channels, weights);
+  Value* y = layout.ToOnnx(b, op.Input(2));
+  return {layout.FromOnnx(b, ConvolveTransposed(b, y, weights, WindowOf(op, layout, weights), sizes, groups))};
+}
+
+// Grappler's fusion of a convolution with the ops that `fused_ops` lists, whose operands follow the filter.
+Values FusedConv(OpContext& op) {
+  if (op.attrs().String("filter_format", "HWIO") != "HWIO") Refuse("only the HWIO filter format is supported");
+  Builder& b = op.builder();
+  Value* y = op.name() == "_FusedConv2D" ? Conv(op)[0] : DepthwiseConv(op)[0];
+  int64_t next = 2;
+  for (const std::string& step : op.attrs().StringList("fused_ops")) {
+    if (step == "BiasAdd") {
+      y = op.LowerAs(step, {y, op.Input(next++)})[0];
+    } else if (step == "Add") {
+      y = b.Add(y, op.Input(next++));
+    } else if (step == "FusedBatchNorm") {
+      const Values inputs = {y, op.Input(next), op.Input(next + 1), op.Input(next + 2), op.Input(next + 3)};
+      y = op.LowerAs(step, inputs, {{"is_training", 0}})[0];
+      next += 4;
+    } else if (step == "LeakyRelu") {
+      y = b.Op(step, {y}, {{"alpha", op.Float("leakyrelu_alpha")}});
+    } else if (step == "Relu" || step == "Relu6" || step == "Elu" || step == "Sigmoid" || step == "Tanh") {
+      y = op.LowerAs(step, {y})[0];
+    } else {
+      Refuse("the fused op ", Quoted(step), " is not supported");
+    }
+  }
+  return {y};
+}
+
+Values FusedPadConv(OpContext& op) {
+  Value* x = op.Input(0);
+  if (op.name() == "FusedResizeAndPadConv2D") {
+    const Attrs attrs = {{"align_corners", op.Int("resize_align_corners")}, {"half_pixel_centers", 0}};
+    x = op.builder().Cast(op.LowerAs("ResizeBilinear", {x, op.Input(1)}, attrs, {DType::kFloat32})[0], x->dtype());
+  }
+  return {PlainConvolution(op, op.LowerAs("MirrorPad", {x, op.Input(-2)})[0], op.Input(-1))};
+}
+
+// The integer fields of a serialized protobuf message, by number. Every length-delimited field is a packed list.
+std::map<uint64_t, Ints> IntegerFields(std::string_view bytes) {
+  const auto varint = [&] {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+      const auto byte = static_cast<uint8_t>(bytes.front());
+      bytes.remove_prefix(1);
+      value |= static_cast<uint64_t>(byte & 0x7fU) << shift;
+      if (byte < 0x80) return value;
+    }
+    Refuse("dimension_numbers are malformed");
+  };
+  std::map<uint64_t, Ints> fields;
+  while (!bytes.empty()) {
+    const uint64_t tag = varint();
+    const uint64_t value = varint();
+    if (tag % 8 == 0) {
+      fields[tag / 8].push_back(static_cast<int64_t>(value));
+      continue;
+    }
+    if (tag % 8 != 2 || value > bytes.size()) Refuse("dimension_numbers are malformed");
+    for (const size_t rest = bytes.size() - value; bytes.size() > rest;) {
+      fields[tag / 8].push_back(static_cast<int64_t>(varint()));
+    }
+  }
+  return fields;
+}
+
+// Puts `factor - 1` zeros between neighbours along an axis.
+Value* Dilated(Builder& b, Value* x, int64_t axis, int64_t factor) {
+  if (factor == 1) return x;
+  Ints pads(2 * (x->rank() + 1), 0);
+  pads[x->rank() + axis + 2] = factor - 1;
+  Value* spread = b.Reshape(b.Pad(b.Unsqueeze(x, {axis + 1}), pads),
+                            {b.ShapeOf(x, 0, axis), b.Mul(b.DimOf(x, axis), factor), b.ShapeOf(x, axis + 1)});
+  return b.Slice(spread, axis, 0, 1 - factor);
+}
+
+Values XlaConv(OpContext& op) {
+  if (op.attrs().Int("batch_group_count", 1) != 1) Refuse("batch_group_count must be 1");
+  Builder& b = op.builder();
+  // The arguments are field numbers of xla.ConvolutionDimensionNumbers.
+  std::map<uint64_t, Ints> fields = IntegerFields(op.String("dimension_numbers"));
+  const auto order = [&](uint64_t first, uint64_t second, uint64_t spatial) {
+    const auto axis = [&](uint64_t field) { return fields[field].empty() ? 0 : fields[field].back(); };
+    Ints perm = Concatenated({axis(first), axis(second)}, fields[spatial]);
+    if (!IsPermutation(perm)) Refuse("dimension_numbers name the axes ", ToString(perm));
+    return perm;
+  };
+  Value* x = b.Transpose(b.Cast(op.Input(0), op.OutputType()), order(7, 8, 11));
+  Value* weights = b.Transpose(b.Cast(op.Input(1), op.OutputType()), order(4, 3, 6));
+  const int64_t rank = x->rank() - 2;
+  const auto per_axis = [&](int64_t index, std::string_view what) {
+    const Ints given = op.ConstantInts(index, what);
+    if (given.empty()) return Ints(rank, 1);
+    return ImageLayout("NCHW", rank + 2).SpatialEntries(Concatenated({1, 1}, given), what);
+  };
+  Window window = {.strides = per_axis(2, "window_strides"), .dilations = per_axis(5, "rhs_dilation")};
+  window.SetKernelOf(b, WithRank(b, weights, rank + 2));
+  const Ints factors = per_axis(4, "lhs_dilation");
+  const Ints padding = op.ConstantInts(3, "padding");
+  if (std::ssize(padding) != 2 * rank) Refuse("padding must hold a pair for each spatial axis");
+  window.pads.resize(2 * rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t before = padding[2 * axis];
+    const int64_t after = padding[2 * axis + 1];
+    if (before < 0 || after < 0) {
+      Ints pads(2 * x->rank(), 0);
+      pads[axis + 2] = before;
+      pads[axis + 2 + x->rank()] = after;
+      x = b.Pad(Dilated(b, x, axis + 2, factors[axis]), pads);
+    } else {
+      x = Dilated(b, x, axis + 2, factors[axis]);
+      window.pads[axis] = before;
+      window.pads[axis + rank] = after;
+    }
+  }
+  Value* y = Convolve(b, x, weights, window, op.ConstantInt(6, "feature_group_count"));
+  return {b.Transpose(y, InversePermutation(order(9, 10, 12)))};
+}
+
+}  // namespace
+
+void RegisterConvolutionOps(Registry& registry) {
+  const std::string groups = "Grouping needs the depths of the image and the filter to be known.";
+  const std::string channels = "The number of channels must be known.";
+  registry.Add({"Conv", "Conv2D", "Conv3D"}, Conv).Limits(groups);
+  registry.Add("DepthwiseConv2dNative", DepthwiseConv).Limits(channels);
+  registry
+      .Add({"Conv2DBackpropInput", "Conv2DBackpropInputV2", "Conv3DBackpropInput", "Conv3DBackpropInputV2"},
+           ConvBackpropInput)
+      .Limits(groups);
+  registry.Add("DepthwiseConv2dNativeBackpropInput", ConvBackpropInput).Limits(channels);
+  registry.Add({"_FusedConv2D", "_FusedDepthwiseConv2dNative"}, FusedConv)
+      .Limits("Fuses BiasAdd, Add, FusedBatchNorm, Relu, Relu6, Elu, LeakyRelu, Sigmoid and Tanh.");
+  registry.Add({"FusedPadConv2D", "FusedResizeAndPadConv2D"}, FusedPadConv);
+  registry.Add("XlaConvV2", XlaConv).Limits("The window must be constant, and batch_group_count 1.");
+}
+
+}  // namespace tf2onnx
