@@ -1,0 +1,87 @@
+"""Calls, ops without a value, and the nodes that become a model's inputs."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import Model, N, check, check_v1, f32, verify
+
+v1 = tf.compat.v1
+
+
+def test_nested_calls_with_list_outputs():
+    @tf.function(autograph=False)
+    def top(x):
+        values, indices = tf.math.top_k(x, 2)
+        return tf.split(values, 2, axis=1)[1], indices, x
+
+    @tf.function(autograph=False)
+    def twice(x):
+        return top(x), top(-x)[1]
+
+    check(twice, f32(N, 5))
+
+
+def test_ops_without_a_value_vanish():
+    def noisy(x):
+        checks = [tf.raw_ops.Assert(condition=tf.size(x) > 0, data=[x]), tf.print(""), tf.no_op()]
+        with tf.control_dependencies(checks):
+            first, second = tf.identity_n([v1.Print(x, [], first_n=0), x * 2])
+        return second - tf.exp(first)
+
+    check_v1(noisy, f32(N), max_ops={"*": 3})
+
+
+def model_of(graph, folder, inputs, output, *flags):
+    (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+
+    def run(*arrays):
+        with v1.Session(graph=graph) as session:
+            return session.run([output], dict(zip(inputs, arrays, strict=True)))
+
+    args = ["--graphdef", folder / "graph.pb", "--outputs", output.name, *flags]
+    return Model(args, [tensor.name for tensor in inputs], [output.name], run, graph.as_graph_def())
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_input"),
+    [
+        (["--inputs", "x:0"], False),
+        (["--inputs", "x:0", "--use_default", "gain"], False),
+        (["--inputs", "x:0,gain:0"], True),
+        (["--inputs", "x:0", "--ignore_default", "gain"], True),
+    ],
+)
+def test_placeholder_with_default(tmp_path, flags, is_input):
+    with tf.Graph().as_default() as graph:
+        x = tf.raw_ops.PlaceholderV2(dtype=tf.float32, shape=[None], name="x")
+        gain = v1.placeholder_with_default(2.0, [], name="gain")
+        y = x * gain
+    count = 2 if is_input else 1
+    verify(model_of(graph, tmp_path, [x, gain][:count], y, *flags), [f32(N), f32()][:count])
+
+
+def from_iterator():
+    return v1.data.Iterator.from_structure((tf.float32, tf.float32), ([None, 3], [None, 3])).get_next()
+
+
+def queue():
+    return tf.queue.FIFOQueue(9, [tf.float32, tf.float32], shapes=[[3], [3]])
+
+
+@pytest.mark.parametrize(
+    ("source", "dims"),
+    [
+        (from_iterator, [N, 3]),
+        (lambda: queue().dequeue(), [3]),
+        (lambda: queue().dequeue_many(2), [2, 3]),
+        (lambda: queue().dequeue_up_to(9), [N, 3]),
+    ],
+)
+def test_input_pipeline_becomes_inputs(tmp_path, source, dims):
+    with tf.Graph().as_default() as graph:
+        a, b = source()
+        y = a - b * np.float32([1, 2, 3])
+    model = verify(model_of(graph, tmp_path, [a, b], y), [f32(*dims), f32(*dims)])
+    declared = [dim.dim_value or None for dim in model.graph.input[1].type.tensor_type.shape.dim]
+    assert declared == b.shape.as_list()
