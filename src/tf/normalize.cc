@@ -64,7 +64,7 @@ class Normalizer {
   NodeOutput AddFeed(const Feed& feed) {
     const NodeOutput tensor = FindEndpoint(program_.graph, index_, feed.tensor, Role::kInput);
     Type type = DeclaredType(program_.graph, index_, tensor, use_hints_);
-    if (feed.shape) type.shape = FromPartialShape(*feed.shape);
+    if (feed.shape) type.shape = FromPartialShape(feed.shape);
     graph_.AddInput(std::move(type), feed.name);
     return tensor;
   }

@@ -3,7 +3,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,9 +13,9 @@
 namespace tf2onnx::tf {
 
 struct Feed {
-  std::string tensor;                   // "node:0", in the outer graph.
-  std::string name;                     // Of the model's input.
-  std::optional<PartialShape> shape{};  // Overrides what the graph declares.
+  std::string tensor;    // "node:0", in the outer graph.
+  std::string name;      // Of the model's input.
+  PartialShape shape{};  // If given, overrides what the graph declares.
 };
 
 struct Fetch {
@@ -59,8 +58,10 @@ struct Program {
 //    and a region for each branch. These regions have no inputs: they read outer values directly.
 //  - "While" has the initial state as inputs, and the regions {condition, body}, each with one input for each piece
 //    of state. Values that the loop never changes are read from outside instead.
+//  - If, Case and While have no attributes, and no unused outputs.
 //  - A table is a "HashTableV2" node whose two inputs are its keys and its values.
 //  - TensorArray ops have become TensorList ops.
+//  - What cannot be resolved is an "import.Refused" node, which lowering reports if it needs it.
 std::unique_ptr<Graph> Normalize(const Program& program, Diagnostics& diagnostics);
 
 }  // namespace tf2onnx::tf
