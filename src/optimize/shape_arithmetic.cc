@@ -37,7 +37,7 @@ class ShapeRebuilder {
 
   void Learn(Value* tensor) {
     if (!tensor->has_rank() || tensor->type().is_sequence) return;
-    // Reading the shape of an op that may yet be merged away, or of a list, would keep it in the graph.
+    // Reading the shape of an op that has to go, or of a reshape that may merge away, would keep it in the graph.
     const Node* producer = tensor->producer();
     if (producer != nullptr && producer->op().starts_with("internal.")) return;
     for (int64_t axis = 0; axis < tensor->rank(); ++axis) {
@@ -97,7 +97,21 @@ class ShapeRebuilder {
     return b.Add(sum, dim.constant_term());
   }
 
+  // The elements as consecutive dimensions of the origin of one of them, or null.
+  Value* EmitSubshape(Builder& b, const Shape& elements) const {
+    for (const Dim& element : elements) {
+      const auto found = origins_.find(element);
+      if (found == origins_.end()) continue;
+      const Shape& shape = found->second.tensor->shape();
+      if (const auto match = std::ranges::search(shape, elements)) {
+        return b.ShapeOf(found->second.tensor, match.begin() - shape.begin(), match.end() - shape.begin());
+      }
+    }
+    return nullptr;
+  }
+
   Value* EmitVector(Builder& b, const Shape& elements) const {
+    if (Value* subshape = EmitSubshape(b, elements)) return subshape;
     Values parts;
     for (size_t i = 0; i < elements.size();) {
       if (const auto found = origins_.find(elements[i]); found != origins_.end()) {
