@@ -205,13 +205,15 @@ void ReportFoundInputs(const Graph& graph, const tf::Program& program, Diagnosti
 void WarnOfTracedLists(const Graph& graph, Diagnostics& diagnostics) {
   constexpr size_t kSuspiciousCount = 16;
   std::vector<std::string> scalars;
+  size_t numbered_count = 0;
   for (const Value* input : graph.inputs()) {
+    if (!input->has_rank() || input->rank() != 0) continue;
+    scalars.push_back(input->name());
     const std::string_view name = NodeNameOf(input->name());
     const size_t before_digits = name.find_last_not_of("0123456789");
-    const bool is_numbered = before_digits < name.size() - 1 && name[before_digits] == '_';
-    if (is_numbered && input->has_rank() && input->rank() == 0) scalars.push_back(input->name());
+    if (before_digits < name.size() - 1 && name[before_digits] == '_') ++numbered_count;
   }
-  if (scalars.size() < kSuspiciousCount) return;
+  if (numbered_count < kSuspiciousCount) return;
   diagnostics.Warn(absl::StrCat(
       "the signature has ", scalars.size(), " scalar inputs (", QuotedList(scalars, 3),
       "). The model was probably traced with nested Python lists, which TensorFlow saves as one input for each number, "

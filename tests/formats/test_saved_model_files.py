@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from harness import convert
@@ -57,10 +58,11 @@ def test_signatures_and_names(model, converts, rejects):
 
 
 @pytest.mark.parametrize("name", ["Pixels", "Pixels:0", "serving_default_Pixels:0"])
-def test_shape_override(name, model, tmp_path):
-    assert convert([model, "--inputs", f"{name}[5,3]", "-o", tmp_path / "out.onnx"]).returncode == 0
+@pytest.mark.parametrize(("override", "dims"), [("[5,3]", [5, 3]), ("", [0, 3])])
+def test_listed_input(name, override, dims, model, tmp_path):
+    assert convert([model, "--inputs", name + override, "-o", tmp_path / "out.onnx"]).returncode == 0
     (only,) = onnx.load(tmp_path / "out.onnx").graph.input
-    assert (only.name, [dim.dim_value for dim in only.type.tensor_type.shape.dim]) == (name, [5, 3])
+    assert (only.name, [dim.dim_value for dim in only.type.tensor_type.shape.dim]) == (name, dims)
 
 
 def test_serving_folder_uses_the_highest_version(model, tmp_path, converts):
@@ -205,10 +207,15 @@ def test_tf1_assets(vocabulary, tmp_path, converts, rejects):
     rewrite_as_text(model)
     converts([model], WORDS, {"ids": np.int64([1, -1, 0])})
 
+    text = model / "saved_model.pbtxt"
+    packed = text.read_text()
+    text.write_text(text_format.MessageToString(text_format.Parse(packed, saved_model_pb2.SavedModel())))
+    assert "[type.googleapis.com/tensorflow.AssetFileDef]" in text.read_text()
+    converts([model], WORDS, {"ids": np.int64([1, -1, 0])})
+
     (model / "assets/words.txt").unlink()
     rejects([model], r"words\.txt.*missing")
-    text = model / "saved_model.pbtxt"
-    text.write_text(text.read_text().replace('filename: "words.txt"', 'filename: "../../words.txt"'))
+    text.write_text(packed.replace(r'\twords.txt"', r'\017../../words.txt"'))  # Inside a packed Any.
     rejects([model], "outside")
 
 
