@@ -255,7 +255,7 @@ Values Interpreter::RunOp(const Step& step, const Values& inputs) {
     return outputs;
   }
 
-  Attrs attrs = (step.op != nullptr ? *step.op : OpDef()).Complete(node.attrs);
+  Attrs attrs = step.op != nullptr ? step.op->Complete(node.attrs) : OpDef().Complete(node.attrs);
   if (const StatefulHandler* handler = FindStatefulHandler(node.op)) {
     try {
       return (*handler)({program_, trace_, globals_, node, std::move(attrs), inputs, step.output_types});
@@ -280,7 +280,14 @@ Values Interpreter::RunOp(const Step& step, const Values& inputs) {
     operand = trace_.Read(*resource);
     takes_resource = true;
   }
-  outputs = trace_.Append(node.op, std::move(operands), std::move(attrs), step.output_types);
+  std::vector<DType> types = step.output_types;
+  if (step.op != nullptr && std::ranges::count(types, DType::kInvalid) > 0) {
+    std::vector<DType> input_types;
+    for (const Value* operand : operands) input_types.push_back(operand->dtype());
+    step.op->AddTypesOfInputs(input_types, attrs);
+    types = step.op->OutputTypes(attrs);
+  }
+  outputs = trace_.Append(node.op, std::move(operands), std::move(attrs), types);
   if (takes_resource) {
     Spoil(inputs, WritesThroughReference(node.op),
           "it is not supported, and may change a variable, table or array that is read afterwards");

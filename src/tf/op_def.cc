@@ -96,6 +96,10 @@ OutputArg ParseOutput(std::string_view field) {
   const size_t colon = field.find(':');
   OutputArg output{.name = std::string(field.substr(0, colon))};
   std::string_view type = field.substr(colon + 1);
+  if (const size_t at = type.find('@'); at != std::string_view::npos) {
+    output.type_input = static_cast<int>(ParseInt(type.substr(at + 1)));
+    type = type.substr(0, at);
+  }
   if (const size_t star = type.find('*'); star != std::string_view::npos) {
     output.count_attr = type.substr(star + 1);
     output.is_type_list = output.count_attr.empty();
@@ -157,11 +161,19 @@ std::vector<DType> OpDef::OutputTypes(const Attrs& attrs) const {
       const std::vector<DType>& list = holder.DataTypeList(output.type_attr);
       types.insert(types.end(), list.begin(), list.end());
     } else {
-      const DType dtype = output.type_attr.empty() ? output.dtype : holder.DataType(output.type_attr);
+      const bool has_no_attr = output.type_attr.empty() || (output.type_input >= 0 && !holder.Has(output.type_attr));
+      const DType dtype = has_no_attr ? output.dtype : holder.DataType(output.type_attr);
       types.insert(types.end(), static_cast<size_t>(LengthOf(output, attrs)), dtype);
     }
   }
   return types;
+}
+
+void OpDef::AddTypesOfInputs(const std::vector<DType>& input_types, Attrs& attrs) const {
+  for (const OutputArg& output : outputs) {
+    if (output.type_input < 0 || output.type_input >= std::ssize(input_types) || attrs.Has(output.type_attr)) continue;
+    attrs.Set(output.type_attr, input_types[output.type_input]);
+  }
 }
 
 const OpDef* FindOpDef(std::string_view op) {

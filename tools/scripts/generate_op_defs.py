@@ -5,7 +5,8 @@ Each op is one string of space-separated fields, which src/tf/op_def.cc parses:
     NAME            First, and the sort key.
     !               The op is stateful.
     >ARG:TYPE       An output. TYPE is a DataType number or an attribute's name. A suffix `*N` repeats it as often as
-                    attribute N says, and a bare `*` marks an attribute that is a list of types.
+                    attribute N says, and a bare `*` marks an attribute that is a list of types. A suffix `@I`
+                    says that input I has the same type.
     ATTR=KVALUE     A default. K is i (integer or bool), f, s, t (type) or h (shape, `?` for an unknown rank); in upper
                     case it is a list. Each element of a list or shape ends in a comma. Strings are percent-encoded.
 """
@@ -23,8 +24,8 @@ TABLE = Path(__file__).resolve().parents[2] / "src" / "tf" / "op_defs.inc"
 
 # Ops that only TensorFlow.js defines.
 TFJS_OPS = [
-    "FusedDepthwiseConv2dNative >output:T data_format=sNHWC dilations=I1,1,1,1, explicit_paddings=I fused_ops=S",
-    "Prelu >output:T",
+    "FusedDepthwiseConv2dNative >output:T@0 data_format=sNHWC dilations=I1,1,1,1, explicit_paddings=I fused_ops=S",
+    "Prelu >output:T@0",
 ]
 
 
@@ -67,15 +68,25 @@ def encode_default(kind: str, value: Any) -> str | None:
     return None
 
 
-def encode_output(arg: Any) -> str:
+def input_with_type(op: Any, type_attr: str) -> int | None:
+    for index, arg in enumerate(op.input_arg):
+        if type_attr and arg.type_attr == type_attr:
+            return index
+        if arg.number_attr or arg.type_list_attr:
+            break  # Later inputs have no fixed position.
+    return None
+
+
+def encode_output(op: Any, arg: Any) -> str:
     if arg.type_list_attr:
         return f">{arg.name}:{arg.type_list_attr}*"
     repeat = f"*{arg.number_attr}" if arg.number_attr else ""
-    return f">{arg.name}:{arg.type_attr or arg.type}{repeat}"
+    index = input_with_type(op, arg.type_attr)
+    return f">{arg.name}:{arg.type_attr or arg.type}{repeat}" + ("" if index is None else f"@{index}")
 
 
 def encode_op(op: Any) -> str:
-    fields = [op.name, *(["!"] if op.is_stateful else []), *map(encode_output, op.output_arg)]
+    fields = [op.name, *(["!"] if op.is_stateful else []), *(encode_output(op, arg) for arg in op.output_arg)]
     for attr in sorted(op.attr, key=lambda attr: attr.name):
         if attr.HasField("default_value") and (default := encode_default(attr.type, attr.default_value)):
             fields.append(f"{attr.name}={default}")

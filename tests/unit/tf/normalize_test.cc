@@ -94,6 +94,12 @@ TEST(Normalize, NamesWhatIsWrongWithAGraph) {
               HasSubstr("'f' calls itself"));
 }
 
+TEST(Normalize, TakesAMissingTypeFromTheInput) {
+  Program program = ProgramOf({Placeholder("c", DType::kBool), {"y", "SelectV2", {"c", "x", "x"}}});
+  program.feeds.push_back({"c:0", "c"});
+  EXPECT_EQ(Normalized(program)->outputs()[0]->dtype(), DType::kFloat32);
+}
+
 TEST(Normalize, DeadBranchNeedsNoFeed) {
   const Attrs flag = {{"dtype", DType::kBool}, {"value", Tensor::Scalar(DType::kBool, 0)}};
   const auto graph =
