@@ -67,9 +67,14 @@ def around(values: Array, filler: int) -> Array:
     return np.array([filler] * 8 + [values.max() // 4], values.dtype)
 
 
-def without_overflow(values: Array) -> Array:
-    """Values on both sides of the 32-bit boundary, where emulated 64-bit comparisons go wrong."""
-    return np.array([2**31 + 5, 3, 2**32 - 1, 7] * 8).astype(values.dtype)
+def straddling(dtype: Any) -> Array:
+    """Values on both sides of bit 31, where emulated 64-bit comparisons go wrong."""
+    return np.array([3, 2**31 + 5, 7, 1] * 8).astype(dtype)
+
+
+def extremum(function: Callable[..., Any]) -> list[Probe]:
+    empty = Probe(lambda a, _: [a[:0]], dtypes=("bool",))
+    return [reduction(function, lambda a, _: a), reduction(function, lambda a, _: straddling(a.dtype)), empty]
 
 
 PROBES = {
@@ -94,8 +99,8 @@ PROBES = {
     "CumSum": [Probe(lambda a, _: [a, np.array(0)], lambda a, _: np.cumsum(a, dtype=a.dtype))],
     "ReduceSum": [reduction(np.sum, lambda a, _: around(a, 1))],
     "ReduceProd": [reduction(np.prod, lambda a, _: around(a, 1))],
-    "ReduceMax": [reduction(np.max, lambda a, _: a), reduction(np.max, lambda a, _: without_overflow(a))],
-    "ReduceMin": [reduction(np.min, lambda a, _: a), reduction(np.min, lambda a, _: without_overflow(a))],
+    "ReduceMax": extremum(np.max),
+    "ReduceMin": extremum(np.min),
     "ArgMax": [Probe(lambda a, _: [a], lambda a: np.argmax(a, keepdims=True))],
     "ArgMin": [Probe(lambda a, _: [a], lambda a: np.argmin(a, keepdims=True))],
     "Tile": [Probe(lambda a, _: [a, np.array([2])], np.tile)],

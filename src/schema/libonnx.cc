@@ -166,7 +166,11 @@ std::optional<Signature> ReadSchema(std::string_view op, int opset) {
   }
   signature.inputs = ReadParameters(schema->inputs(), signature.variables);
   signature.outputs = ReadParameters(schema->outputs(), signature.variables);
-  for (const auto& [name, attr] : schema->attributes()) signature.attrs[name] = static_cast<AttrKind>(attr.type);
+  for (const auto& [name, attr] : schema->attributes()) {
+    signature.attrs[name] = static_cast<AttrKind>(attr.type);
+    if (attr.default_value.has_i()) signature.defaults.Set(name, int64_t{attr.default_value.i()});
+    if (attr.default_value.has_s()) signature.defaults.Set(name, std::string(attr.default_value.s()));
+  }
   return signature;
 }
 

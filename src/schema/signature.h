@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/attr.h"
 #include "tensor/dtype.h"
 
 namespace tf2onnx {
@@ -56,6 +57,7 @@ struct Signature {
   std::vector<Parameter> inputs;
   std::vector<Parameter> outputs;
   std::map<std::string, AttrKind, std::less<>> attrs;
+  Attrs defaults;  // Of integer and string attributes.
 
   // Null past the last parameter.
   const Parameter* Input(size_t index) const;

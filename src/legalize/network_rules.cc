@@ -1,0 +1,161 @@
+// Normalization, quantization, random numbers and control flow.
+
+#include <cmath>
+#include <numbers>
+
+#include "legalize/rules.h"
+#include "schema/target.h"
+
+namespace tf2onnx {
+namespace {
+
+// Before opset 13, these work on all the axes from `axis` on, which is the same only for the last.
+Values SoftmaxOnLastAxis(Node& node, Builder& b) {
+  if (b.opset() >= 13) return {};
+  Value* x = node.input(0);
+  const int64_t given = node.attrs().Int("axis", -1);
+  node.mutable_attrs().Set("axis", given);
+  if (given == -1) return {};
+  const int64_t rank = RankBelowOpset(13, node, x);
+  const int64_t axis = NormalizeAxis(given, rank);
+  if (axis == rank - 1) return {};
+  Ints swap = Iota(0, rank);
+  std::swap(swap[axis], swap.back());
+  return {b.Transpose(b.Op(node.op(), {b.Transpose(x, swap)}, {{"axis", -1}}), swap)};
+}
+
+Value* Standardized(Value* x, const Ints& axes, bool centers, const Attrs& attrs, Builder& b) {
+  Value* wide = AtLeastFloat32(x, b);
+  if (centers) wide = b.Sub(wide, b.Reduce("ReduceMean", wide, axes, true));
+  Value* variance = b.Reduce("ReduceMean", b.Pow(wide, 2), axes, true);
+  return b.Cast(b.Div(wide, b.Sqrt(b.Add(variance, attrs.Float("epsilon", 1e-5)))), x->dtype());
+}
+
+Values LayerNormalization(Node& node, Builder& b) {
+  if (!LacksKernel(node, b) || node.outputs().size() > 1) return {};
+  Value* x = node.input(0);
+  const int64_t axis = node.attrs().Int("axis", -1);
+  const Ints axes = Iota(axis, axis < 0 ? 0 : x->rank());
+  Value* y = b.Mul(Standardized(x, axes, node.Is("LayerNormalization"), node.attrs(), b), node.input(1));
+  return {node.input(2) ? b.Add(y, node.input(2)) : y};
+}
+
+Values InstanceNormalization(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (!LacksKernel(node, b) || !x->has_rank()) return {};
+  const Ints spatial = Iota(1, x->rank() - 1);
+  Value* y = Standardized(x, Iota(2, x->rank()), true, node.attrs(), b);
+  return {b.Add(b.Mul(y, b.Unsqueeze(node.input(1), spatial)), b.Unsqueeze(node.input(2), spatial))};
+}
+
+Values GlobalPool(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (!LacksKernel(node, b) || !x->has_rank()) return {};
+  return {b.Reduce(node.Is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean", x, Iota(2, x->rank()), true)};
+}
+
+// Plain arithmetic, where the opset lacks the op, a scale for each channel, or the types.
+Values Quantization(Node& node, Builder& b) {
+  const bool quantizes = node.Is("QuantizeLinear");
+  const DType stored = (quantizes ? node.output() : node.input(0))->dtype();
+  const DType real = (quantizes ? node.input(0) : node.output())->dtype();
+  const bool is_per_axis = node.input(1)->StaticDims() != Ints{} && node.input(1)->StaticDims() != Ints{1};
+  const bool has_types =
+      real == DType::kFloat32 &&
+      (WidthOf(stored) == 1 || (WidthOf(stored) == 2 && b.opset() >= 21) || (stored == DType::kInt32 && !quantizes));
+  if (node.attrs().Int("block_size", 0) != 0) return {};
+  if (!is_per_axis) node.mutable_attrs().Erase("axis");
+  if (has_types && b.opset() >= (is_per_axis ? 13 : 10)) {
+    if (node.attrs().Has("output_dtype") && quantizes && !node.input(2)) {
+      node.SetInput(2, b.Fill(b.ShapeOf(node.input(1)), stored, 0));
+    }
+    node.mutable_attrs().Erase("output_dtype");
+    return {};
+  }
+
+  const DType dtype = real == DType::kFloat64 ? real : DType::kFloat32;
+  const auto aligned = [&](Value* parameter) {
+    parameter = b.Cast(parameter, dtype);
+    if (!is_per_axis) return b.AsScalar(parameter);
+    const int64_t rank = RankBelowOpset(13, node, node.input(0));
+    return b.Unsqueeze(parameter, Iota(1, rank - NormalizeAxis(node.attrs().Int("axis", 1), rank)));
+  };
+  Value* x = b.Cast(node.input(0), dtype);
+  Value* scale = aligned(node.input(1));
+  Value* zero = node.input(2) ? aligned(node.input(2)) : b.Scalar(dtype, 0);
+  if (!quantizes) return {b.Cast(b.Mul(b.Sub(x, zero), scale), real)};
+  return {b.Cast(b.Clip(b.Add(b.Op("Round", {b.Div(x, scale)}), zero), LowestOf(stored), HighestOf(stored)), stored)};
+}
+
+// Numbers in [0, 1), assembled from the fair bits of a Dropout mask.
+Value* UniformFromDropout(Value* shape, DType dtype, const Attrs& attrs, int64_t stream, Builder& b) {
+  const int64_t bits = dtype == DType::kFloat64 ? 53 : 24;
+  Value* blank = b.Fill({shape, bits}, DType::kFloat32, 0);
+  Attrs seed;
+  if (attrs.Has("seed")) seed.Set("seed", static_cast<int64_t>(std::fmod(attrs.Float("seed"), 1e9)) * 2 + stream);
+  // Opaque, because two such nodes must not be merged.
+  const Node* dropout = b.Opaque("Dropout", {blank, b.Scalar(DType::kFloat32, 0.5), b.Scalar(DType::kBool, 1)}, seed,
+                                 {blank->type(), {DType::kBool, blank->type().shape}});
+  std::vector<double> weights;
+  for (int bit = 1; bit <= bits; ++bit) weights.push_back(std::ldexp(1, -bit));
+  Value* terms = b.Mul(b.Cast(dropout->output(1), dtype), b.Constant(Tensor::FromDoubles(dtype, {bits}, weights)));
+  return b.Reduce("ReduceSum", terms, {-1});
+}
+
+// The runtime has no kernels for the random ops of opset 22, but it has one for Dropout.
+Values Random(Node& node, Builder& b) {
+  if (!IsMissing(node, b) || b.target().runtime() == Runtime::kTensorRt) return {};
+  const Attrs& attrs = node.attrs();
+  const DType dtype = node.output()->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  Value* shape = node.input(0) ? b.ShapeOf(node.input(0)) : b.Vector(attrs.IntList("shape"));
+  Value* x = UniformFromDropout(shape, dtype, attrs, 0, b);
+  if (node.op().starts_with("RandomUniform")) {
+    x = b.Add(b.Mul(x, attrs.Float("high", 1) - attrs.Float("low", 0)), attrs.Float("low", 0));
+  } else {
+    // The Box-Muller transform.
+    Value* angle = b.Mul(UniformFromDropout(shape, dtype, attrs, 1, b), 2 * std::numbers::pi);
+    x = b.Mul(b.Sqrt(b.Mul(b.Log(b.Sub(1, x)), -2)), b.Op("Sin", {angle}));
+    x = b.Add(b.Mul(x, attrs.Float("scale", 1)), attrs.Float("mean", 0));
+  }
+  return {b.Cast(x, node.output()->dtype())};
+}
+
+Values CheckIf(Node& node, Builder& b) {
+  if (b.opset() >= 11) return {};
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    const Type& first = node.region(0).outputs()[i]->type();
+    const Type& second = node.region(1).outputs()[i]->type();
+    if (!first.shape || first != second) RefuseBelowOpset(11, "the branches of an If may give different shapes");
+  }
+  return {};
+}
+
+// Before opset 11, a Loop must carry something.
+Values LoopWithoutState(Node& node, Builder& b) {
+  if (b.opset() >= 11 || node.inputs().size() > 2) return {};
+  std::unique_ptr<Graph> body = std::move(node.TakeRegions()[0]);
+  const Type filler = {DType::kInt64, Shape{}};
+  Values results = body->outputs();
+  results.insert(results.begin() + 1, body->AddInput(filler));
+  body->SetOutputs(results);
+  std::vector<Type> types = {filler};
+  for (const Value* output : node.outputs()) types.push_back(output->type());
+  Node* loop = b.Opaque("Loop", {node.input(0), node.input(1), b.Int(0)}, {}, types);
+  loop->AddRegion(std::move(body));
+  return {loop->outputs().begin() + 1, loop->outputs().end()};
+}
+
+}  // namespace
+
+void AddNetworkRules(PatternSet& rules) {
+  rules.Add({"Softmax", "LogSoftmax", "Hardmax"}, SoftmaxOnLastAxis);
+  rules.Add({"LayerNormalization", "RMSNormalization"}, LayerNormalization);
+  rules.Add("InstanceNormalization", InstanceNormalization);
+  rules.Add({"GlobalAveragePool", "GlobalMaxPool"}, GlobalPool);
+  rules.Add({"QuantizeLinear", "DequantizeLinear"}, Quantization);
+  rules.Add({"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}, Random);
+  rules.Add("If", CheckIf);
+  rules.Add("Loop", LoopWithoutState);
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,209 @@
+// Reductions, running sums and contractions.
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "legalize/rules.h"
+#include "schema/target.h"
+
+namespace tf2onnx {
+namespace {
+
+Value* ReduceLike(const Node& node, std::string_view op, Value* x, Builder& b, const Attrs& overrides = {}) {
+  return b.Op(op, {x, node.input(1)}, node.attrs().With(overrides));
+}
+
+// An attribute cannot say "no axes", and the runtime's compound reductions then skip their other steps.
+Values WithoutAxes(Node& node, Builder& b) {
+  const Value* axes = node.input(1);
+  if (axes != nullptr && !axes->constant()) return {};
+  if (axes != nullptr && axes->constant()->size() > 0) {
+    node.mutable_attrs().Erase("noop_with_empty_axes");
+    return {};
+  }
+  if (axes != nullptr) node.SetInput(1, nullptr);
+  if (!node.attrs().Bool("noop_with_empty_axes", false)) return {};
+  Value* x = node.input(0);
+  if (node.Is("ReduceL1") || node.Is("ReduceL2")) return {b.Abs(x)};
+  if (node.Is("ReduceSumSquare")) return {b.Mul(x, x)};
+  return {node.Is("ReduceLogSum") ? b.Log(x) : x};
+}
+
+// ReduceSum took its axes at run time five opsets before the others.
+Values ThroughReduceSum(Node& node, Builder& b) {
+  if (b.opset() >= 18 || node.input(1) == nullptr || node.input(1)->constant()) return {};
+  if (b.opset() < 13) RefuseBelowOpset(13, "the axes of this ", node.op(), " are known only at run time");
+  Value* x = AtLeastFloat32(node.input(0), b);
+  const bool squares = node.Is("ReduceSumSquare") || node.Is("ReduceL2");
+  Value* sum = ReduceLike(node, "ReduceSum", squares ? b.Mul(x, x) : node.Is("ReduceL1") ? b.Abs(x) : x, b);
+  if (node.Is("ReduceL2")) sum = b.Sqrt(sum);
+  if (node.Is("ReduceLogSum")) sum = b.Log(sum);
+  if (node.Is("ReduceMean"))
+    sum = b.Div(sum, b.Cast(b.Max(b.Div(b.SizeOf(x), b.Max(b.SizeOf(sum), 1)), 1), x->dtype()));
+  return {b.Cast(sum, node.output()->dtype())};
+}
+
+// The runtime misorders int64 values that differ in bit 31, so the upper halves are compared first, as float64.
+Values Int64Extremum(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (x->dtype() != DType::kInt64 || Runs(node, x->dtype(), b)) return {};
+  const bool is_max = node.Is("ReduceMax");
+  const std::optional<Ints> axes = node.input(1) ? node.input(1)->ConstantInts() : std::nullopt;
+  if (b.opset() >= 11 && axes && axes->size() == 1 && x->has_rank() && x->dim(axes->at(0)).IsAtLeast(1)) {
+    const Attrs axis = {{"axis", axes->at(0)}};
+    Value* best = b.Op("GatherElements", {x, b.Op(is_max ? "ArgMax" : "ArgMin", {x}, axis)}, axis);
+    return {node.attrs().Bool("keepdims", true) ? best : b.Squeeze(best, *axes)};
+  }
+
+  constexpr int64_t kHalf = int64_t{1} << 32U;
+  if (is_max) x = Complement(x, b);
+  Value* quotient = b.Div(x, kHalf);
+  Value* upper = b.Cast(quotient, DType::kFloat64);
+  Value* lower = b.Cast(b.Sub(x, b.Mul(quotient, kHalf)), DType::kFloat64);
+  lower = b.Where(b.Greater(upper, ReduceLike(node, "ReduceMin", upper, b, {{"keepdims", 1}})), HUGE_VAL, lower);
+  // The bounds give the largest int64 where there is nothing to reduce.
+  upper = b.Int64(b.Min(ReduceLike(node, "ReduceMin", upper, b), INT32_MAX));
+  lower = b.Int64(b.Min(ReduceLike(node, "ReduceMin", lower, b), kHalf - 1));
+  Value* least = b.Add(b.Mul(upper, kHalf), lower);
+  return {is_max ? Complement(least, b) : least};
+}
+
+// Adds to each element the one 1, 2, 4, ... places before it.
+Values CumSum(Node& node, Builder& b) {
+  const std::optional<double> fixed_axis = node.input(1)->ConstantScalar();
+  if (!IsMissing(node, b) || !fixed_axis) return {};
+  Value* x = node.input(0);
+  const int64_t rank = RankBelowOpset(11, node, x);
+  const int64_t axis = NormalizeAxis(static_cast<int64_t>(*fixed_axis), rank);
+  Value* size = b.DimOf(x, axis);
+  Value* positions = b.Range(0, size);
+  const auto shifted = [&](Builder& in, Value* values, Value* distance) {
+    Value* sources = node.attrs().Bool("reverse", false) ? in.Add(positions, distance) : in.Sub(positions, distance);
+    Value* exists = in.And(in.Greater(sources, -1), in.Less(sources, size));
+    Value* moved = in.Gather(values, in.Where(exists, sources, 0), axis);
+    return in.Where(in.Unsqueeze(exists, Iota(1, rank - axis)), moved, 0);
+  };
+  if (node.attrs().Bool("exclusive", false)) x = shifted(b, x, b.Int(1));
+  return {
+      b.Loop(nullptr, b.Greater(size, 1), {x, b.Int(1)}, [&](Builder& body, Value* /*iteration*/, const Values& state) {
+        Value* distance = body.Mul(state[1], 2);
+        return LoopStep{
+            {body.Add(state[0], shifted(body, state[0], state[1])), distance}, {}, body.Less(distance, size)};
+      })[0]};
+}
+
+Values Gemm(Node& node, Builder& b) {
+  if (!IsInteger(node.output()->dtype())) {
+    if (b.opset() < 11 && !node.input(2)) node.SetInput(2, b.ScalarLike(node.input(0), 0));
+    return {};
+  }
+  const auto operand = [&](size_t index, std::string_view flag) {
+    return node.attrs().Bool(flag, false) ? b.Transpose(node.input(index), {1, 0}) : node.input(index);
+  };
+  Value* product = b.Mul(b.MatMul(operand(0, "transA"), operand(1, "transB")), node.attrs().Float("alpha", 1));
+  return {node.input(2) ? b.Add(product, b.Mul(node.input(2), node.attrs().Float("beta", 1))) : product};
+}
+
+// An operand of Einsum, with one label for each axis.
+struct Labelled {
+  Value* value;
+  std::string labels;
+
+  bool Has(char label) const { return labels.find(label) != std::string::npos; }
+  Value* InOrder(const std::string& order, Builder& b) const {
+    Ints perm;
+    for (const char label : order) perm.push_back(static_cast<int64_t>(labels.find(label)));
+    return b.Transpose(value, perm);
+  }
+  Values Sizes(const std::string& some, Builder& b) const {
+    Values sizes;
+    for (const char label : some) sizes.push_back(b.DimOf(value, static_cast<int64_t>(labels.find(label))));
+    return sizes;
+  }
+};
+
+// Sums over the labels that nothing later needs.
+Labelled Summed(const Labelled& x, const std::string& needed, Builder& b) {
+  Ints axes;
+  std::string kept;
+  for (size_t i = 0; i < x.labels.size(); ++i) {
+    if (needed.find(x.labels[i]) == std::string::npos) {
+      axes.push_back(static_cast<int64_t>(i));
+    } else {
+      kept += x.labels[i];
+    }
+  }
+  return {b.Reduce("ReduceSum", x.value, axes), kept};
+}
+
+Labelled Contracted(Labelled x, Labelled y, const std::string& needed, Builder& b) {
+  x = Summed(x, needed + y.labels, b);
+  y = Summed(y, needed + x.labels, b);
+  std::string batch, rows, inner, columns;  // NOLINT(readability-isolate-declaration)
+  for (const char label : x.labels)
+    (!y.Has(label) ? rows : needed.find(label) == std::string::npos ? inner : batch) += label;
+  for (const char label : y.labels) columns += x.Has(label) ? "" : std::string(1, label);
+  const auto matrices = [&](const Labelled& operand, const std::string& first, const std::string& second) {
+    Values shape = operand.Sizes(batch, b);
+    for (const std::string* group : {&first, &second}) {
+      Value* product = b.Int(1);
+      for (Value* size : operand.Sizes(*group, b)) product = b.Mul(product, size);
+      shape.push_back(product);
+    }
+    return b.Reshape(operand.InOrder(batch + first + second, b), shape);
+  };
+  Value* product = b.MatMul(matrices(x, rows, inner), matrices(y, inner, columns));
+  const IndexList shape = {b.ShapeOf(product, 0, std::ssize(batch)), b.Vector(x.Sizes(rows, b)),
+                           b.Vector(y.Sizes(columns, b))};
+  return {b.Reshape(product, shape), batch + rows + columns};
+}
+
+// Spells an ellipsis with control characters, numbered from its last axis so that operands line up.
+std::string WithoutEllipsis(std::string labels, int64_t rank) {
+  const size_t at = labels.find("...");
+  if (at == std::string::npos) return labels;
+  std::string spelled;
+  for (int64_t i = rank - std::ssize(labels) + 3; i > 0; --i) spelled += static_cast<char>(i);
+  return labels.replace(at, 3, spelled);
+}
+
+Values Einsum(Node& node, Builder& b) {
+  if (!IsMissing(node, b)) return {};
+  const std::string equation = absl::StrReplaceAll(node.attrs().String("equation"), {{" ", ""}});
+  const std::vector<std::string> sides = absl::StrSplit(equation, "->");
+  const std::vector<std::string> terms = absl::StrSplit(sides[0], ',');
+  if (sides.size() != 2 || terms.size() != node.inputs().size()) return {};
+  std::vector<Labelled> operands;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const std::string labels = WithoutEllipsis(terms[i], RankBelowOpset(12, node, node.input(i)));
+    if (std::ranges::any_of(labels, [&](char label) { return std::ranges::count(labels, label) > 1; })) return {};
+    operands.push_back({node.input(i), labels});
+  }
+  const std::string output = WithoutEllipsis(sides[1], RankBelowOpset(12, node, node.output()));
+  Labelled result = operands[0];
+  for (size_t i = 1; i < operands.size(); ++i) {
+    std::string needed = output;
+    for (size_t later = i + 1; later < operands.size(); ++later) needed += operands[later].labels;
+    result = Contracted(result, operands[i], needed, b);
+  }
+  return {Summed(result, output, b).InOrder(output, b)};
+}
+
+}  // namespace
+
+void AddReductionRules(PatternSet& rules) {
+  const std::initializer_list<std::string_view> sums = {"ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare",
+                                                        "ReduceLogSum"};
+  rules.Add(sums, WithoutAxes);
+  rules.Add({"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "ReduceLogSumExp"}, WithoutAxes);
+  rules.Add(sums, ThroughReduceSum);
+  rules.Add({"ReduceMax", "ReduceMin"}, Int64Extremum);
+  rules.Add("CumSum", CumSum);
+  rules.Add("Gemm", Gemm);
+  rules.Add("Einsum", Einsum);
+}
+
+}  // namespace tf2onnx
