@@ -154,7 +154,7 @@ struct Route {
 };
 
 std::optional<Route> RouteToLayer(const Affine& affine) {
-  constexpr int kLongestRoute = 6;
+  constexpr int kLongestRoute = 8;
   Route route;
   const Value* x = affine.x;
   int64_t axis = affine.axis;
@@ -163,6 +163,11 @@ std::optional<Route> RouteToLayer(const Affine& affine) {
     if (const std::optional<Layer> layer = AsLayer(node)) {
       route.layer = *layer;
       return axis == kNoAxis || axis == layer->channel_axis ? std::optional(route) : std::nullopt;
+    }
+    // Attention scales its scores, which is scaling its queries.
+    if (node->Is("MatMul") && axis == kNoAxis && !affine.shifts() && node->input(0)->has_rank()) {
+      x = node->input(0);
+      continue;
     }
     if (node->Is("Transpose") || ReshapeProducer(x) != nullptr) {
       const std::optional<int64_t> source_axis = SourceAxis(*node, axis);

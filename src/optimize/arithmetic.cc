@@ -46,10 +46,14 @@ Values MergeCasts(Node& outer, Builder& b) {
   return {b.Cast(inner->input(0), to)};
 }
 
+Value* Int64Range(Builder& b, const Node& range) {
+  return b.Range(b.Int64(range.input(0)), b.Int64(range.input(1)), b.Int64(range.input(2)));
+}
+
 Values WidenRange(Node& cast, Builder& b) {
   const Node* range = SoleProducer(cast.input(0), "Range");
   if (range == nullptr || cast.input(0)->dtype() != DType::kInt32 || cast.output()->dtype() != DType::kInt64) return {};
-  return {b.Range(b.Int64(range->input(0)), b.Int64(range->input(1)), b.Int64(range->input(2)))};
+  return {Int64Range(b, *range)};
 }
 
 // Gather takes both int32 and int64 indices.
@@ -59,6 +63,32 @@ Values DropIndexCast(Node& gather, Builder& b) {
   const DType from = cast->input(0)->dtype();
   if (from != DType::kInt32 && from != DType::kInt64) return {};
   return {b.Op(gather.op(), {gather.input(0), cast->input(0)}, gather.attrs())};
+}
+
+// Positions that only index are counted in int64, like the size that they come from.
+Values WidenPositions(Node& gather, Builder& b) {
+  const Value* indices = gather.input(1);
+  const Node* reshape = ReshapeProducer(indices);
+  const Node* range = SoleProducer(reshape != nullptr ? reshape->input(0) : indices, "Range");
+  if (range == nullptr || !indices->HasOneUse() || indices->dtype() != DType::kInt32) return {};
+  if (std::ranges::none_of(range->inputs(), [](const Value* x) { return x->ProducerIf("Cast") != nullptr; })) return {};
+  Value* wide = Int64Range(b, *range);
+  if (reshape != nullptr) wide = b.Op(reshape->op(), {wide, reshape->input(1)}, reshape->attrs());
+
+  return {b.Op(gather.op(), {gather.input(0), wide}, gather.attrs())};
+}
+
+// Keras adds the table's size to negative indices, which Gather does by itself.
+Values DropIndexWrapping(Node& gather, Builder& b) {
+  const Node* where = gather.input(1)->ProducerIf("Where");
+  const Node* less = where != nullptr ? where->input(0)->ProducerIf("Less") : nullptr;
+  const Node* add = less != nullptr ? where->input(1)->ProducerIf("Add") : nullptr;
+  if (add == nullptr || b.opset() < 11 || !gather.input(0)->has_rank()) return {};
+  Value* indices = where->input(2);
+  const Dim& size = gather.input(0)->dim(gather.attrs().Int("axis", 0));
+  if (less->input(0) != indices || add->input(0) != indices || ScalarBeside(less->input(1), *indices) != 0) return {};
+  if (!size.is_static() || ScalarBeside(add->input(1), *indices) != static_cast<double>(size.value())) return {};
+  return {b.Op(gather.op(), {gather.input(0), indices}, gather.attrs())};
 }
 
 // The builder leaves this for floats, since it turns -0 into 0. TensorFlow's own optimizer drops it too.
@@ -196,15 +226,11 @@ Value* Unbroadcast(Builder& b, const Value* x) {
   return std::ranges::equal(node->input(0)->shape(), x->shape(), only_repeats_ones) ? node->input(0) : nullptr;
 }
 
-// Whether every dimension of `shape` is already that of one of the operands.
 bool BroadcastTo(const Values& operands, const Shape& shape) {
   if (!std::ranges::all_of(operands, &Value::has_rank)) return false;
-  for (int64_t axis = -std::ssize(shape); axis < 0; ++axis) {
-    const Dim& dim = shape[axis + shape.size()];
-    const auto has_dim = [&](const Value* x) { return x->rank() >= -axis && x->dim(axis) == dim; };
-    if (std::ranges::none_of(operands, has_dim)) return false;
-  }
-  return true;
+  Shape joint;
+  for (const Value* operand : operands) joint = BroadcastShapes(joint, operand->shape());
+  return joint == shape;
 }
 
 Values DropNeedlessBroadcast(Node& node, Builder& b) {
@@ -218,6 +244,27 @@ Values DropNeedlessBroadcast(Node& node, Builder& b) {
     if (BroadcastTo(inputs, node.output()->shape())) return {b.Op(node.op(), inputs, node.attrs())};
   }
   return {};
+}
+
+// Multiplying by ones only broadcasts. As an Expand, that may prove needless.
+Values ExpandInsteadOfNeutral(Node& node, Builder& b) {
+  const double neutral = node.Is("Mul") || node.Is("And") ? 1 : 0;
+  for (const size_t side : {0U, 1U}) {
+    Value* filled = node.input(side);
+    const Node* fill = filled->ProducerIf("ConstantOfShape");
+    if (UniformOf(fill != nullptr ? Unbroadcast(b, filled) : filled) != neutral) continue;
+    return {b.Expand(node.input(1 - side), fill != nullptr ? fill->input(0) : b.ShapeOf(filled))};
+  }
+  return {};
+}
+
+// transformers adds 1e-9 to every logit.
+Values DropSoftmaxShift(Node& softmax, Builder& b) {
+  const Node* add = softmax.input(0)->ProducerIf("Add");
+  const std::optional<ConstantOperand> operands = add != nullptr ? SplitConstant(*add) : std::nullopt;
+  const std::optional<double> shift = operands ? ScalarBeside(operands->constant, *operands->variable) : std::nullopt;
+  if (!operands || !shift || !(std::abs(*shift) <= 1)) return {};
+  return {b.Op(softmax.op(), {operands->variable}, softmax.attrs())};
 }
 
 // Computes on the small tensor and expands afterwards, where the Expand may then prove needless.
@@ -242,6 +289,8 @@ void AddArithmeticPatterns(PatternSet& patterns) {
   patterns.Add("Cast", MergeCasts);
   patterns.Add("Cast", WidenRange);
   patterns.Add({"Gather", "GatherElements"}, DropIndexCast);
+  patterns.Add("Gather", WidenPositions);
+  patterns.Add("Gather", DropIndexWrapping);
 
   patterns.Add({"Add", "Sub"}, DropZero);
   patterns.Add({"Neg", "BitwiseNot"}, CancelInvolution);
@@ -251,6 +300,8 @@ void AddArithmeticPatterns(PatternSet& patterns) {
   patterns.Add("Mul", MultiplyByReciprocal);
   patterns.Add("Pow", DropSmallPower);
   patterns.Add({"Add", "Mul"}, CombineConstants);
+  patterns.Add({"Mul", "And", "Add", "Or"}, ExpandInsteadOfNeutral);
+  patterns.Add({"Softmax", "LogSoftmax"}, DropSoftmaxShift);
   patterns.Add("Where", SimplifyWhere);
   patterns.Add({"Min", "Max", "Clip", "Relu"}, MergeClamps);
 

@@ -24,6 +24,8 @@ std::vector<Pass> OptimizationPasses() {
   return {
       // Shapes go first: a node that Shape reads looks shared, and so cannot be merged.
       shapes,
+      // Before a flatten merges with the reshape ahead of it, and so can no longer cancel.
+      PatternPass("drop-flattening", {AddFlatteningPatterns}),
       simplify,
       // Fusions need the arithmetic as it was written, before parts of it vanish into weights.
       {"fuse-normalizations", FuseNormalizations},

@@ -66,8 +66,8 @@ bool WorksByRow(const Node& node, size_t index) {
   }
   const Value* other = node.input(1 - index);
   if (node.Is("MatMul")) return index == 0 && other->has_rank() && other->rank() == 2;
-  return IsBroadcasting(node.op()) && node.inputs().size() == 2 && other->constant() != nullptr && other->rank() <= 1 &&
-         HaveSameShape(x, *node.output());
+  return IsBroadcasting(node.op()) && node.inputs().size() == 2 && other->constant() != nullptr &&
+         HaveSameShape(x, *node.output()) && (other->rank() == 0 || other->dim(-1) == other->constant()->size());
 }
 
 bool WorksByElement(const Node& node, size_t index) {
@@ -99,6 +99,9 @@ Values DropInnerReshape(Node& outer, Builder& b) {
   for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
     Values inputs = step->user->inputs();
     inputs[step->index] = result;
+    if (IsBroadcasting(step->user->op()) && inputs[1 - step->index]->rank() > 1) {
+      inputs[1 - step->index] = b.Reshape(inputs[1 - step->index], {-1});
+    }
     Attrs attrs = step->user->attrs();
     if (attrs.Has("axis")) attrs.Set("axis", -1);
     result = b.Op(step->user->op(), inputs, attrs);
@@ -134,14 +137,33 @@ Values FoldTransposeIntoWeights(Node& matmul, Builder& b) {
   return {b.MatMul(features, b.Reshape(b.Transpose(by_feature, InversePermutation(weight_perm)), weights->dims()))};
 }
 
+// A bias belongs beside its MatMul, where runtimes fuse the two, and not after the reshape that parts the heads.
+Values HoistBias(Node& add, Builder& b) {
+  const std::optional<ConstantOperand> operands = SplitConstant(add);
+  const Node* reshape = operands && operands->variable->HasOneUse() ? ReshapeProducer(operands->variable) : nullptr;
+  if (!operands || reshape == nullptr || SoleProducer(reshape->input(0), "MatMul") == nullptr) return {};
+  Value* product = reshape->input(0);
+  const Tensor& bias = *operands->constant->constant();
+  if (!HaveSameShape(*operands->variable, *add.output()) || !product->has_rank() || product->rank() == 0) return {};
+  const Shape& shape = add.output()->shape();
+  if (product->dim(-1) != bias.size() || Shape(shape.end() - bias.rank(), shape.end()) != ToShape(bias.dims()))
+    return {};
+  return ReplaceWith(ReshapeLike(b, b.Add(product, b.Reshape(operands->constant, {-1})), *reshape));
+}
+
 }  // namespace
 
+void AddFlatteningPatterns(PatternSet& patterns) {
+  patterns.Add({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, DropInnerReshape);
+}
+
 void AddReshapePatterns(PatternSet& patterns) {
-  for (const Pattern& pattern :
-       std::initializer_list<Pattern>{MergeReshapes, SkipUnitTranspose, SetKeepDims, DropInnerReshape}) {
+  for (const Pattern& pattern : std::initializer_list<Pattern>{MergeReshapes, SkipUnitTranspose, SetKeepDims}) {
     patterns.Add({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, pattern);
   }
+  AddFlatteningPatterns(patterns);
   patterns.Add("Reshape", DropRuntimeShape);
+  patterns.Add("Add", HoistBias);
   patterns.Add("MatMul", FoldTransposeIntoWeights);
 }
 

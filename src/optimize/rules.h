@@ -8,6 +8,8 @@
 namespace tf2onnx {
 
 void AddArithmeticPatterns(PatternSet& patterns);
+// These are among the reshape patterns too.
+void AddFlatteningPatterns(PatternSet& patterns);
 void AddReshapePatterns(PatternSet& patterns);
 void AddSlicingPatterns(PatternSet& patterns);
 

@@ -24,6 +24,11 @@ TEST(Simplify, Casts) {
                       "%j = Cast(%i) {to = int64}; %y = Gather(%x, %j)", "%y = Gather(%x, %i)"},
                      {"Gather does not take uint8", "%x: float32[N,4], %i: uint8[M]",
                       "%j = Cast(%i) {to = int64}; %y = Gather(%x, %j)"},
+                     {"positions for a table", "%x: float32[9,4], %n: int8[]",
+                      "%m = Cast(%n) {to = int32}; %r = Range(int32[]{0}, %m, int32[]{1}); %y = Gather(%x, %r)",
+                      "%m = Cast(%n) {to = int64}; %r = Range(int64[]{0}, %m, int64[]{1}); %y = Gather(%x, %r)"},
+                     {"positions that need no cast", "%x: float32[9,4], %n: int32[]",
+                      "%r = Range(int32[]{0}, %n, int32[]{1}); %y = Gather(%x, %r)"},
                  });
 }
 
@@ -32,7 +37,7 @@ TEST(Simplify, Arithmetic) {
       "simplify",
       {
           {"adding zero", "%x: float32[N,4]", "%y = Add(%x, float32[4]{0})", "return %x"},
-          {"a zero that broadcasts", "%x: float32[N,1]", "%y = Add(%x, float32[4]{0})"},
+          {"a zero that broadcasts", "%x: float32[N,1]", "%y = Add(%x, float32[4]{0})", "%y = Expand(%x, int64[1]{4})"},
           {"subtracting from zero", "%x: float32[N,4]", "%y = Sub(float32[]{0}, %x)"},
           {"multiplying by zero keeps NaN", "%x: float32[N,4]", "%y = Mul(%x, float32[]{0})"},
           {"two negations", "%x: float32[N,4]", "%a = Neg(%x); %y = Neg(%a)", "return %x"},
@@ -58,6 +63,14 @@ TEST(Simplify, Arithmetic) {
           {"a negated condition", "%c: bool[4], %x: float32[N,4], %z: float32[4]",
            "%n = Not(%c); %y = Where(%n, %x, %z)", "%y = Where(%c, %z, %x)"},
           {"equal choices that the condition broadcasts", "%c: bool[N,4], %z: float32[4]", "%y = Where(%c, %z, %z)"},
+          {"a shift before Softmax", "%x: float32[N,4]", "%a = Add(%x, float32[]{1e-9}); %y = Softmax(%a)",
+           "%y = Softmax(%x)"},
+          {"a bias before Softmax", "%x: float32[N,4]", "%a = Add(%x, float32[4]{0, 1, 0, 0}); %y = Softmax(%a)"},
+          {"wrapping negative indices", "%x: float32[9], %i: int32[N]",
+           "%n = Less(%i, int32[]{0}); %a = Add(%i, int32[]{9}); %w = Where(%n, %a, %i); %y = Gather(%x, %w)",
+           "%y = Gather(%x, %i)"},
+          {"wrapping them by another size", "%x: float32[9], %i: int32[N]",
+           "%n = Less(%i, int32[]{0}); %a = Add(%i, int32[]{8}); %w = Where(%n, %a, %i); %y = Gather(%x, %w)"},
       });
 }
 
@@ -87,6 +100,12 @@ TEST(Simplify, Broadcasts) {
                                  {"a filled operand", "%x: float32[N,4]",
                                   "%s = Shape(%x); %f = ConstantOfShape(%s) {value = float32[1]{2}}; %y = Sub(%f, %x)",
                                   "%y = Sub(float32[]{2}, %x)"},
+                                 {"a mask combined with ones", "%x: float32[N,4], %m: bool[M,1]",
+                                  "%s = Shape(%x); %f = ConstantOfShape(%s) {value = bool[1]{1}}; %a = And(%f, %m); "
+                                  "%y = Where(%a, %x, float32[]{0})",
+                                  "%y = Where(%m, %x, float32[]{0})"},
+                                 {"a mask combined with zeros", "%x: float32[N,4], %m: bool[M,1]",
+                                  "%s = Shape(%x); %f = ConstantOfShape(%s) {value = bool[1]{0}}; %y = And(%f, %m)"},
                                  {"work before Expand", "%z: float32[4], %s: int64[2]",
                                   "%e = Expand(%z, %s); %y = Exp(%e)", "%e = Exp(%z); %y = Expand(%e, %s)"},
                              });
@@ -116,6 +135,11 @@ TEST(Simplify, Reshapes) {
            "%a = Reshape(%x, int64[2]{-1, 4}); %m = MatMul(%a, %w); %r = Relu(%m); "
            "%y = Reshape(%r, int64[3]{-1, 3, 5})",
            "%m = MatMul(%x, %w); %y = Relu(%m)"},
+          {"a bias after the heads are parted", "%x: float32[N,3], %w: float32[3,4]",
+           "%m = MatMul(%x, %w); %r = Reshape(%m, int64[3]{0, 2, 2}); %y = Add(%r, float32[2,2]{1, 2, 3, 4})",
+           "%m = MatMul(%x, %w); %a = Add(%m, float32[4]{1, 2, 3, 4}); %y = Reshape(%a, int64[3]{0, 2, 2})"},
+          {"a bias that the heads share", "%x: float32[N,3], %w: float32[3,4]",
+           "%m = MatMul(%x, %w); %r = Reshape(%m, int64[3]{0, 2, 2}); %y = Add(%r, float32[2]{1, 2})"},
           {"a product over two axes", "%x: float32[N,3,4], %w: float32[12,6]",
            "%a = Reshape(%x, int64[2]{-1, 12}); %m = MatMul(%a, %w); %y = Reshape(%m, int64[3]{-1, 3, 2})"},
           {"the Transpose before a flatten", "%x: float32[N,2,3]",
