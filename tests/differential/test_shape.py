@@ -15,7 +15,7 @@ def test_identities_leave_no_nodes():
     def fn(x):
         for op in (raw.Identity, raw.StopGradient, raw.PreventGradient, raw.Snapshot, raw.GuaranteeConst):
             x = op(input=x)
-        x = raw.DebugIdentityV2(input=raw.DebugIdentity(input=raw.DeepCopy(x=x)), debug_urls=[])
+        x = raw.DebugIdentityV2(input=raw.DeepCopy(x=x), debug_urls=[])
         x = raw.CheckNumericsV2(tensor=tf.debugging.check_numerics(x, "x"), message="x")
         return -tf.identity_n([x, x])[1]
 

@@ -159,7 +159,7 @@ Values ConcatOffset(OpContext& op) {
 void RegisterShapeOps(Registry& registry) {
   registry.Add({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "GuaranteeConst"}, Forward)
       .AnyType();
-  registry.Add({"DeepCopy", "DebugIdentity", "DebugIdentityV2"}, Forward).AnyType();
+  registry.Add({"DeepCopy", "DebugIdentityV2"}, Forward).AnyType();
   registry.Add({"CheckNumerics", "CheckNumericsV2"}, Forward).AnyType().Limits("The values are not checked.");
   registry.Add("EnsureShape", EnsureShape).AnyType().Limits("The shape is not checked at run time.");
   registry.Add({"Shape", "ShapeN"}, Shapes);
