@@ -35,8 +35,9 @@ def band_ops(x, k, align):
 
 
 @pytest.mark.parametrize("align", ["LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT"])
-def test_bands(align):
-    check(lambda x: [band_ops(x, k, align) for k in (2, -1, (-3, 2), (1, 3), (-2, -1))], i32(N, R, C))
+@pytest.mark.parametrize("matrix", [(4, 6), (6, 4)])
+def test_bands(align, matrix):
+    check(lambda x: [band_ops(x, k, align) for k in (2, -1, (-3, 2), (1, 3), (-2, -1))], i32(2, *matrix))
 
 
 def test_bands_chosen_at_run_time():

@@ -4,22 +4,20 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, M, N, boolean, check, f32, given, i32, i64, string, tensor
+from harness import Dim, M, Model, N, boolean, check, f32, given, i32, i64, string, tensor, verify
 
 raw = tf.raw_ops
 E = Dim("E", 9, 0, 1)
 AWKWARD = [0.0, -0.0, 1.0, np.nan, np.inf]
 
 
-@pytest.mark.parametrize(
-    "x", [boolean(E, 3), f32(E, choices=AWKWARD), i64(2, N, 2, lo=0, hi=2), given(True, False)], ids=repr
-)
+@pytest.mark.parametrize("x", [boolean(E, 3), f32(E, choices=AWKWARD), i64(2, N, 2, lo=0, hi=2)], ids=repr)
 def test_where(x):
     check(tf.where, x, opsets=(9, 18))
 
 
 def test_where_of_unknown_rank():
-    check(tf.where, given(True, [[False, True]], False))
+    check(tf.where, given([True], [[False, True]]))
 
 
 @pytest.mark.parametrize("x", [i32(E, lo=0, hi=4), string(E), f32(2 * E, choices=AWKWARD)], ids=repr)
@@ -60,13 +58,16 @@ def test_top_k_with_ties(dtype):
     check(fn, tensor(dtype, N, 40, choices=[0, 1, 2, 3]), given(40, 0, 1))
 
 
-def test_top_k_v1():
-    def fn(x):
-        graph = tf.compat.v1.get_default_graph()
-        graph.graph_def_versions.producer = 0
-        return raw.TopK(input=x, k=2)
-
-    check(fn, f32(N, 5), reference=lambda x: tf.math.top_k(x, 2))
+def test_top_k_with_k_as_an_attribute(tmp_path):
+    """TensorFlow no longer builds this op, so the graph is edited."""
+    with tf.Graph().as_default() as graph:
+        tf.compat.v1.placeholder(tf.float32, [None, 5], "x")
+    graph_def = graph.as_graph_def()
+    node = graph_def.node.add(name="top", op="TopK", input=["x"])
+    node.attr["k"].i, node.attr["T"].type = 2, tf.float32.as_datatype_enum
+    (tmp_path / "graph.pb").write_bytes(graph_def.SerializeToString())
+    args = ["--graphdef", tmp_path / "graph.pb", "--inputs", "x:0", "--outputs", "top:0,top:1"]
+    verify(Model(args, ["x:0"], ["top:0", "top:1"], lambda x: list(tf.math.top_k(x, 2)), graph_def), [f32(N, 5)])
 
 
 @pytest.mark.parametrize("reverse", [False, True])

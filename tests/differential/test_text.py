@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from harness import Dim, N, boolean, check, f32, i8, i64, refused, string
+from harness import Dim, N, boolean, check, f32, given, i8, i64, refused, string
 
 raw = tf.raw_ops
 E = Dim("E", 12, 0, 1)
@@ -49,13 +49,22 @@ def test_reduce_join():
 
 
 def test_split():
-    cases = [("", -1), (",", -1), (",", 1), ("--", -1), ("É", 0)]
+    cases = [("", -1), (",", -1), (",", 1), ("--", -1), ("É", 2), (",", 0), ("", 0)]
     check_at_20(lambda x: [raw.StringSplitV2(input=x, sep=sep, maxsplit=most) for sep, most in cases], sentences(2 * E))
 
 
 @pytest.mark.parametrize("skip_empty", [False, True])
 def test_split_at_any_of_several_characters(skip_empty):
     check_at_20(lambda x: raw.StringSplit(input=x, delimiter=",; ", skip_empty=skip_empty), sentences(2 * E))
+
+
+@pytest.mark.parametrize("pad_width", [0, 1, -1])
+def test_ngrams(pad_width):
+    def fn(words, splits):
+        options = {"separator": "|", "left_pad": "<", "right_pad": ">", "preserve_short_sequences": False}
+        return raw.StringNGrams(data=words, data_splits=splits, ngram_widths=[3, 1, 2], pad_width=pad_width, **options)
+
+    check_at_20(fn, string(E), given([0, 5, 5, 6, 8, 12], [0, 0], [0, 1]))
 
 
 def test_regex_full_match():

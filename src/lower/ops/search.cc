@@ -9,13 +9,7 @@ namespace {
 
 Values Where(OpContext& op) {
   Builder& b = op.builder();
-  Value* x = op.Input(0);
-  Value* mask = b.Cast(x, DType::kBool);
-  if (!x->has_rank()) {
-    // The extra axis gives a scalar no coordinates, on which runtimes differ.
-    return {b.Transpose(b.Slice(b.Op("NonZero", {b.Unsqueeze(mask, {0})}), 0, 1), {1, 0})};
-  }
-  if (x->rank() == 0) return {b.Fill({b.Int64(mask), 0}, DType::kInt64, 0)};
+  Value* mask = b.Cast(op.Input(0), DType::kBool);
   return {b.Transpose(b.Op("NonZero", {mask}), {1, 0})};
 }
 

@@ -182,10 +182,49 @@ Values StringSplitV2(OpContext& op) {
   const int64_t most_cuts = op.Int("maxsplit");
   const Pieces whole = Unsplit(b, op.Input(0));
   Value* row_count = b.SizeOf(op.Input(0));
+  if (most_cuts == 0) return AsSparse(b, whole, row_count);
   if (!separator.empty()) return AsSparse(b, SplitAt(b, whole, {separator}, true, most_cuts), row_count);
   // Asked to split at white space, ONNX Runtime splits at spaces only.
   if (most_cuts > 0) Refuse("maxsplit needs a separator");
   return AsSparse(b, SplitAt(b, whole, EachCharacter(" \t\n\v\f\r"), false), row_count);
+}
+
+// Each row gets its n-grams of the first width, then those of the second, and so on.
+Values StringNGrams(OpContext& op) {
+  Builder& b = op.builder();
+  constexpr int64_t kWidest = 64;
+  if (op.Bool("preserve_short_sequences")) Refuse("preserve_short_sequences is not supported");
+  Value* splits = b.Int64(op.Input(1));
+  Value* lengths = LengthsFromSplits(b, splits);
+  Value* word_count = b.DimOf(op.Input(0), 0);
+  Value* pads = b.Constant(Tensor::FromStrings({2}, {op.String("left_pad"), op.String("right_pad")}));
+  Value* words = b.Concat({op.Input(0), pads}, 0);
+  Values ngrams;
+  Values row_ids;
+  Value* totals = b.Int(0);
+  for (const int64_t width : op.IntList("ngram_widths")) {
+    if (width < 1 || width > kWidest) Refuse("an n-gram's width must be between 1 and ", kWidest);
+    const int64_t padding = op.Int("pad_width") < 0 ? width - 1 : std::min(op.Int("pad_width"), width - 1);
+    // Without any word at all, not even padding makes n-grams.
+    Value* counts = b.Mul(b.Max(b.Add(lengths, 2 * padding - width + 1), 0), b.Min(word_count, 1));
+    Value* ngram_splits = SplitsFromLengths(b, counts);
+    Value* rows = RowIdsFromSplits(b, ngram_splits);
+    Value* ngram = nullptr;
+    for (int64_t i = 0; i < width; ++i) {
+      Value* column = b.Add(PositionsInRows(b, rows, ngram_splits), i - padding);
+      Value* word = b.Add(b.Gather(splits, rows), column);
+      if (padding > 0)
+        word = b.Where(b.Less(column, 0), -2, b.Where(b.Less(column, b.Gather(lengths, rows)), word, -1));
+      ngram = i == 0 ? b.Gather(words, word)
+                     : Append(b, Append(b, ngram, Text(b, op.String("separator"))), b.Gather(words, word));
+    }
+    ngrams.push_back(ngram);
+    row_ids.push_back(rows);
+    totals = b.Add(totals, counts);
+  }
+  if (ngrams.empty()) Refuse("ngram_widths is empty");
+  return {b.Gather(b.Concat(ngrams, 0), SortOrder(b, b.Concat(row_ids, 0))),
+          b.Cast(SplitsFromLengths(b, totals), op.OutputType(1))};
 }
 
 Values RegexFullMatch(OpContext& op) {
@@ -263,6 +302,7 @@ void RegisterTextOps(Registry& registry) {
   registry.Add("StringSplitV2", StringSplitV2)
       .Since(20)
       .Limits("The separator must be constant. Splitting at white space takes no maxsplit.");
+  registry.Add("StringNGrams", StringNGrams).Since(20).Limits("preserve_short_sequences is refused.");
   registry.Add({"RegexFullMatch", "StaticRegexFullMatch"}, RegexFullMatch)
       .Since(20)
       .Limits("The pattern must be constant.");

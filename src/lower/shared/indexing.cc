@@ -138,10 +138,8 @@ Operand OpenBound(Builder& b, const Operand& step, int64_t forward, int64_t back
 }
 
 // Going backward from before the first element, TensorFlow takes nothing, while ONNX starts at that element.
-Operand EndOfBackwardSlice(Builder& b, Value* x, int64_t axis, const Operand& start, Operand end, const Operand& step) {
-  if (step.value == nullptr && step.integer > 0) return end;
-  // ONNX Runtime reads these two ends as "no end", in either direction.
-  if (IsNumber(end, INT32_MAX) || IsNumber(end, INT64_MAX)) --end.integer;
+Operand EndOfBackwardSlice(Builder& b, Value* x, int64_t axis, const Operand& start, const Operand& end,
+                           const Operand& step) {
   if (start.value == nullptr && start.integer >= -1) return end;
   Value* starts_outside = b.Less(b.Add(b.DimOf(x, axis), start), 0);
   if (step.value != nullptr) starts_outside = b.And(starts_outside, b.Less(step, 0));
@@ -188,7 +186,10 @@ Value* StridedSliceOf(OpContext& op, Value* x) {
         if (IsNumber(steps[i], 0)) Refuse("a stride is zero");
         const Operand start = has("begin_mask", i) ? OpenBound(b, steps[i], 0, -1) : begins[i];
         Operand end = has("end_mask", i) ? OpenBound(b, steps[i], INT64_MAX, INT64_MIN) : ends[i];
-        if (!has("begin_mask", i)) end = EndOfBackwardSlice(b, x, axis, start, end, steps[i]);
+        // ONNX Runtime reads these two ends as "no end" even when going backward.
+        const bool may_go_backward = steps[i].value != nullptr || steps[i].integer < 0;
+        if (may_go_backward && (IsNumber(end, INT32_MAX) || IsNumber(end, INT64_MAX))) --end.integer;
+        if (may_go_backward && !has("begin_mask", i)) end = EndOfBackwardSlice(b, x, axis, start, end, steps[i]);
         if (!IsNumber(start, 0) || !IsNumber(end, INT64_MAX) || !IsNumber(steps[i], 1)) {
           slice.starts.push_back(start);
           slice.ends.push_back(end);
