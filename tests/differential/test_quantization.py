@@ -1,0 +1,87 @@
+"""Simulated and real quantization."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import N, check, const, f32, f64, given, tensor
+
+raw = tf.raw_ops
+X = f32(N, 20, 3, lo=-4, hi=4)
+LOW, HIGH = np.array([-1, -3.1, 0], np.float32), np.array([2, 0.7, 3], np.float32)
+FLAG_PAIRS = list(itertools.product([False, True], repeat=2))
+MODES = ["MIN_COMBINED", "MIN_FIRST", "SCALED"]
+
+
+def fake_quants(x, low, high, **attrs):
+    return [
+        raw.FakeQuantWithMinMaxArgs(inputs=x, min=-1.3, max=2.9, **attrs),
+        raw.FakeQuantWithMinMaxVars(inputs=x, min=low[0], max=high[0], **attrs),
+        raw.FakeQuantWithMinMaxVarsPerChannel(inputs=x, min=low, max=high, **attrs),
+    ]
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+@pytest.mark.parametrize("bits", [4, 8, 12])
+def test_fake_quant(bits, narrow):
+    attrs = {"num_bits": bits, "narrow_range": narrow}
+    check(lambda x: fake_quants(x, LOW, HIGH, **attrs), X, opsets=[9, 11, 18])
+    check(lambda *x: fake_quants(*x, **attrs), X, LOW, HIGH)
+
+
+def test_fake_quant_with_an_unset_range():
+    check(lambda x: raw.FakeQuantWithMinMaxVars(inputs=x, min=0.0, max=0.0), X)
+
+
+def test_fake_quant_becomes_linear_ops():
+    weights = const(f32(3, 3))
+
+    def layer(x):
+        w = raw.FakeQuantWithMinMaxVarsPerChannel(inputs=weights, min=-HIGH, max=HIGH, narrow_range=True)
+        return raw.FakeQuantWithMinMaxArgs(inputs=x, min=-3, max=3) @ w
+
+    check(layer, f32(N, 3), max_ops={"QuantizeLinear": 1, "DequantizeLinear": 2, "*": 4})
+
+
+@pytest.mark.parametrize("range_given", [False, True])
+@pytest.mark.parametrize("bits", [4, 8, 11])
+def test_quantize_and_dequantize(bits, range_given):
+    def simulate(x):
+        common = {"input": x, "num_bits": bits, "range_given": range_given}
+        yield raw.QuantizeAndDequantize(input_min=-1, input_max=2, **common)
+        for signed, narrow in FLAG_PAIRS:
+            attrs = {"signed_input": signed, "narrow_range": narrow, **common}
+            yield raw.QuantizeAndDequantizeV2(input_min=-3.0, input_max=1.0, round_mode="HALF_UP", **attrs)
+            yield raw.QuantizeAndDequantizeV3(input_min=-1.0, input_max=2.0, **attrs)
+            yield raw.QuantizeAndDequantizeV4(input_min=LOW, input_max=HIGH, axis=2, **attrs)
+
+    check(lambda x: list(simulate(x)), X)
+
+
+def test_quantize_and_dequantize_with_a_run_time_range():
+    check(tf.quantization.quantize_and_dequantize_v2, f64(N, 9), f64(hi=0), f64(lo=0))
+    check(lambda x, a, b: tf.quantization.quantize_and_dequantize_v2(x, a, b, range_given=True), X, LOW[0], HIGH[0])
+
+
+@pytest.mark.parametrize("dtype", [tf.qint8, tf.quint8, tf.qint16, tf.quint16], ids=lambda dtype: dtype.name)
+@pytest.mark.parametrize("mode", MODES)
+def test_quantize_then_dequantize(mode, dtype):
+    def round_trip(x, low, high):
+        cases = [(low, high, {}), (low, high, {"narrow_range": True})]
+        if mode != "MIN_FIRST":
+            cases.append((LOW, HIGH, {"axis": 2}))
+        for start, end, attrs in cases:
+            q, first, last = raw.QuantizeV2(input=x, min_range=start, max_range=end, T=dtype, mode=mode, **attrs)
+            yield first, last, raw.Dequantize(input=q, min_range=first, max_range=last, mode=mode, **attrs)
+
+    check(lambda *x: list(round_trip(*x)), X, given(-1.0, 0.5, 0.0), given(2.1, 3.0, 0.0))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_dequantize(mode):
+    def dequantize(x):
+        return raw.Dequantize(input=tf.bitcast(x, tf.qint8), min_range=-1.0, max_range=2.3, mode=mode)
+
+    check(dequantize, tensor("int8", N, 30, lo=-128, hi=127))

@@ -1,0 +1,86 @@
+"""Random ops. The numbers differ from TensorFlow's, so each model returns statistics of a large sample.
+
+Every tolerance is over eight standard errors of the difference between two samples.
+"""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import Dim, N, check, f32, given, i32
+
+raw = tf.raw_ops
+COUNT = 200_000
+SEED = np.array([1, 2], np.int32)
+WARNING = "draws random numbers"
+
+
+def distribution(sample, points):
+    """The share of the sample that lies below each point."""
+    below = tf.cast(tf.reshape(sample, [-1, 1]), tf.float32) < np.array(points, np.float32)
+    return tf.reduce_mean(tf.cast(below, tf.float64), 0)
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64], ids=lambda dtype: dtype.name)
+def test_continuous_distributions(dtype):
+    def draw(count):
+        stateless = {"shape": [count], "seed": SEED, "dtype": dtype}
+        samples = [
+            tf.random.uniform([COUNT], dtype=dtype),
+            tf.random.normal([count], dtype=dtype),
+            tf.random.truncated_normal([count], dtype=dtype),
+            tf.random.stateless_uniform(**stateless),
+            tf.random.stateless_normal(**stateless),
+            tf.random.stateless_truncated_normal(**stateless),
+            raw.StatelessRandomUniform(**stateless),
+            raw.StatelessRandomNormal(**stateless),
+            raw.StatelessTruncatedNormal(**stateless),
+        ]
+        return [distribution(sample, [-2, -1, 0, 0.3, 1, 2]) for sample in samples]
+
+    check(draw, given(COUNT), warns=WARNING, atol=0.015)
+
+
+def test_integers():
+    def draw(low, high):
+        key, counter, alg = raw.StatelessRandomGetKeyCounterAlg(seed=SEED)
+        state = {"shape": [COUNT], "key": key, "counter": counter, "minval": low, "maxval": high}
+        samples = [
+            tf.random.uniform([COUNT], low, high, tf.int32),
+            raw.StatelessRandomUniformInt(shape=[COUNT], seed=SEED, minval=low, maxval=high),
+            raw.StatelessRandomUniformIntV2(alg=alg, **state),
+            raw.StatelessRandomUniformIntV2(alg=raw.StatelessRandomGetAlg(), **state),
+        ]
+        return [distribution(sample, range(-4, 5)) for sample in samples]
+
+    check(draw, given(-3, 2), given(3, 3), warns=WARNING, atol=0.015)
+
+
+def test_multinomial():
+    def draw(logits, count):
+        samples = [tf.random.categorical(logits, COUNT), tf.random.stateless_categorical(logits, count, SEED, tf.int32)]
+        return [distribution(sample[row], range(5)) for sample in samples for row in (0, 1)]
+
+    check(draw, np.array([[0, 1, -np.inf, 2], [90, 90, 89, 0]], np.float32), given(COUNT), warns=WARNING, atol=0.015)
+
+
+def test_shuffle_permutes_rows():
+    def shuffle(x):
+        results = [tf.random.shuffle(x), tf.random.experimental.stateless_shuffle(x, SEED)]
+        return [(tf.sort(y[:, 0] * 100 + y[:, 1]), tf.reduce_all(x == y)) for y in results]
+
+    check(shuffle, i32(Dim("R", 50, 1), 2), warns=WARNING)
+
+
+def test_two_draws_are_independent():
+    def product(x):
+        return tf.reduce_mean(tf.random.normal(tf.shape(x)) * tf.random.normal(tf.shape(x)))
+
+    check(product, f32(Dim("R", COUNT, COUNT + 1)), warns=WARNING, atol=0.03)
+
+
+def test_shapes():
+    def draw(x):
+        return tf.random.uniform([]), tf.random.normal(tf.shape(x)), tf.random.uniform([0, 2])
+
+    check(draw, f32(N, 3), shapes_only=True, warns=WARNING)
