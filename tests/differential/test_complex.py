@@ -38,7 +38,7 @@ def test_data_movement():
     def move(z, mask):
         return [
             tf.shape(z), tf.shape_n([z, z[0]]), raw.Size(input=z), raw.Rank(input=z), tf.reshape(z, [-1, 2]),
-            tf.squeeze(tf.expand_dims(z, 1), 1), tf.transpose(z), tf.transpose(z, conjugate=True), tf.tile(z, [1, 2, 1]),
+            tf.squeeze(tf.expand_dims(z, 1), 1), tf.transpose(z), tf.linalg.adjoint(z), tf.tile(z, [1, 2, 1]),
             tf.fill([2], z[0, 0, 0]), raw.ZerosLike(x=z), raw.OnesLike(x=z), tf.broadcast_to(z[0, 0], [2, 4]),
             tf.concat([z, z], 1), raw.Concat(concat_dim=0, values=[z, z]), tf.stack([z, -z]), tf.unstack(z, axis=1),
             tf.split(z, 2, 1), tf.split(z, [1, 3], 2), tf.slice(z, [0, 1, 0], [-1, 2, 3]), z[:, ::-2],

@@ -50,7 +50,6 @@ def test_fake_quant_becomes_linear_ops():
 def test_quantize_and_dequantize(bits, range_given):
     def simulate(x):
         common = {"input": x, "num_bits": bits, "range_given": range_given}
-        yield raw.QuantizeAndDequantize(input_min=-1, input_max=2, **common)
         for signed, narrow in FLAG_PAIRS:
             attrs = {"signed_input": signed, "narrow_range": narrow, **common}
             yield raw.QuantizeAndDequantizeV2(input_min=-3.0, input_max=1.0, round_mode="HALF_UP", **attrs)

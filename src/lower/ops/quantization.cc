@@ -126,15 +126,10 @@ Values QuantizeAndDequantize(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   const double count = LevelCount(op.inputs().size() > 3 ? op.ConstantInt(3, "num_bits") : op.Int("num_bits"));
-  const double narrowing = op.attrs().Bool("narrow_range", false) ? 1 : 0;
+  const double narrowing = op.Bool("narrow_range") ? 1 : 0;
   const Levels levels = op.Bool("signed_input") ? Levels{narrowing - count / 2, count / 2 - 1} : Levels{0, count - 1};
   const bool is_given = op.Bool("range_given");
-  Interval range{};
-  if (is_given && op.inputs().size() == 1) {
-    range = {b.ScalarLike(x, op.Float("input_min")), b.ScalarLike(x, op.Float("input_max"))};
-  } else {
-    range = is_given ? GivenRange(op) : MeasuredRange(op);
-  }
+  Interval range = is_given ? GivenRange(op) : MeasuredRange(op);
 
   // The end of the range that needs the smaller scale stays, and the other moves outward.
   Value* min_scale = ScaleLimit(b, levels.lowest, range.min);
@@ -223,9 +218,7 @@ void RegisterQuantizationOps(Registry& registry) {
   const std::string linear = "With a constant range and up to 8 bits, it becomes QuantizeLinear and DequantizeLinear";
   registry.Add({"FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"}, FakeQuant)
       .Limits(linear + ", which round an activation halfway between two levels to the even one rather than up.");
-  registry
-      .Add({"QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"},
-           QuantizeAndDequantize)
+  registry.Add({"QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"}, QuantizeAndDequantize)
       .Limits(linear + ". num_bits must be constant.");
   registry.Add("QuantizeV2", Quantize);
   registry.Add("Dequantize", Dequantize);
