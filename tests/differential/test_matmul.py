@@ -48,7 +48,7 @@ def test_matmul_of_empty_matrices():
 def test_fused_matmul(activation):
     def fused(x, w, bias):
         attrs = {"fused_ops": ["BiasAdd", *activation], "transpose_b": True, "leakyrelu_alpha": 0.3}
-        return op_def_library.apply_op("_FusedMatMul", a=x, b=w, args=[bias], **attrs)
+        return op_def_library.apply_op("_FusedMatMul", name="fused", a=x, b=w, args=[bias], **attrs)
 
     check(fused, f32(N, 9), f32(4, 9), f32(4))
 

@@ -54,7 +54,8 @@ def test_quantize_and_dequantize(bits, range_given):
             attrs = {"signed_input": signed, "narrow_range": narrow, **common}
             yield raw.QuantizeAndDequantizeV2(input_min=-3.0, input_max=1.0, round_mode="HALF_UP", **attrs)
             yield raw.QuantizeAndDequantizeV3(input_min=-1.0, input_max=2.0, **attrs)
-            yield raw.QuantizeAndDequantizeV4(input_min=LOW, input_max=HIGH, axis=2, **attrs)
+            yield raw.QuantizeAndDequantizeV3(input_min=LOW, input_max=HIGH, axis=2, **attrs)
+            yield raw.QuantizeAndDequantizeV4(input_min=-2.0, input_max=2.0, **attrs)
 
     check(lambda x: list(simulate(x)), X)
 
