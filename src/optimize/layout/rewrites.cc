@@ -1,0 +1,312 @@
+#include "optimize/layout/rewrites.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "schema/target.h"
+
+namespace tf2onnx {
+namespace {
+
+const Ints& PermOf(const Node& transpose) { return transpose.attrs().IntList("perm"); }
+
+// Whether `value` has one reader, apart from those that only look at its shape.
+bool HasOneDataUse(const Value& value) {
+  constexpr size_t kMostUses = 8;
+  return value.uses().size() <= kMostUses && std::count_if(value.uses().begin(), value.uses().end(),
+                                                           [](const Use& use) { return !use.user->Is("Shape"); }) == 1;
+}
+
+// Unit axes.
+
+Ints AxesWhere(const Shape& shape, bool is_unit) {
+  Ints axes;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if ((shape[axis] == 1) == is_unit) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Shape WithoutUnits(const Shape& shape) { return Permuted(shape, AxesWhere(shape, false)); }
+
+// Whether the node only adds and removes axes of size 1.
+bool IsUnitReshape(const Node* node) {
+  if (node == nullptr || !(node->Is("Reshape") || node->Is("Squeeze") || node->Is("Unsqueeze"))) return false;
+  return node->input(0)->has_rank() && node->output()->has_rank() &&
+         WithoutUnits(node->input(0)->shape()) == WithoutUnits(node->output()->shape());
+}
+
+// The axes to remove from `longer` to get `shorter`, if there are such.
+std::optional<Ints> ExtraAxes(const Shape& longer, const Shape& shorter) {
+  Ints extra;
+  size_t matched = 0;
+  for (int64_t axis = 0; axis < std::ssize(longer); ++axis) {
+    if (matched < shorter.size() && longer[axis] == shorter[matched]) {
+      ++matched;
+    } else {
+      extra.push_back(axis);
+    }
+  }
+  return matched == shorter.size() ? std::optional(extra) : std::nullopt;
+}
+
+// Gives `x` a shape that differs only in unit axes. Null if that takes more than one node.
+Value* ReshapeUnits(Builder& b, Value* x, const Shape& shape) {
+  if (const std::optional<Ints> axes = ExtraAxes(x->shape(), shape)) return b.Squeeze(x, *axes);
+  if (const std::optional<Ints> axes = ExtraAxes(shape, x->shape())) return b.Unsqueeze(x, *axes);
+  return b.TryReshape(x, shape);
+}
+
+// A tensor seen through Transposes and unit reshapes.
+struct View {
+  explicit View(Value* result) : source(result), axes(AxesWhere(result->shape(), false)) {}
+
+  // Looks through the producer of `source`, if it is such a node.
+  bool Extend() {
+    const Node* node = source->producer();
+    if (node != nullptr && node->Is("Transpose") && node->input(0)->has_rank()) {
+      axes = Permuted(PermOf(*node), axes);
+      ++transposes;
+    } else if (IsUnitReshape(node)) {
+      const Ints before = AxesWhere(node->input(0)->shape(), false);
+      const Ints after = AxesWhere(source->shape(), false);
+      for (int64_t& axis : axes) axis = before.at(std::find(after.begin(), after.end(), axis) - after.begin());
+    } else {
+      return false;
+    }
+    source = node->input(0);
+    ++nodes;
+    // One side of a Transpose may know that an axis is a unit while the other does not.
+    return AxesWhere(source->shape(), false).size() == axes.size();
+  }
+
+  bool KeepsOrder() const { return std::is_sorted(axes.begin(), axes.end()); }
+
+  Value* source;
+  Ints axes;  // Where each of the result's axes lies in the source, unit axes aside.
+  int nodes = 0;
+  int transposes = 0;
+};
+
+// Builds the view with at most one Transpose and one reshape. Null if it needs more.
+Value* Rebuild(Builder& b, const View& view, const Shape& shape) {
+  if (view.KeepsOrder()) return ReshapeUnits(b, view.source, shape);
+  // Unit axes take the places that the result has for them, as far as they go.
+  const Ints units = AxesWhere(view.source->shape(), true);
+  auto unit = units.begin();
+  auto axis = view.axes.begin();
+  Ints perm;
+  for (const Dim& dim : shape) {
+    if (dim != 1) {
+      perm.push_back(*axis++);
+    } else if (unit != units.end()) {
+      perm.push_back(*unit++);
+    }
+  }
+  perm.insert(perm.end(), unit, units.end());
+  return ReshapeUnits(b, b.Transpose(view.source, perm), shape);
+}
+
+// Shortens a run of Transposes and unit reshapes.
+Values MergeViews(Node& root, Builder& b) {
+  constexpr int kLongestRun = 5;
+  if (!root.output()->has_rank()) return {};
+  bool is_private = true;
+  for (View view(root.output()); view.nodes < kLongestRun && view.Extend();) {
+    const bool is_one_node = view.KeepsOrder() || view.source->rank() == root.output()->rank();
+    // A Transpose that others still read must not be repeated.
+    const bool is_better = view.transposes > 1 ||
+                           (view.transposes == 1 && view.nodes > 1 && is_one_node && (is_private || view.KeepsOrder()));
+    if (Value* merged = is_better ? Rebuild(b, view, root.output()->shape()) : nullptr) return {merged};
+    is_private = is_private && HasOneDataUse(*view.source);
+  }
+  return {};
+}
+
+Values TransposeToReshape(Node& transpose, Builder& b) {
+  View view(transpose.output());
+  Value* reshaped = view.Extend() && view.KeepsOrder() ? Rebuild(b, view, transpose.output()->shape()) : nullptr;
+  return reshaped ? Values{reshaped} : Values{};
+}
+
+// One-dimensional windows.
+
+// Whether the only reader of `y`, after an optional Transpose, removes a unit axis.
+bool IsSqueezedNext(const Value* y) {
+  if (y->HasOneUse() && y->uses()[0].user->Is("Transpose")) y = y->uses()[0].user->output();
+  return HasOneDataUse(*y) && std::any_of(y->uses().begin(), y->uses().end(), [&](const Use& use) {
+           return IsUnitReshape(use.user) && use.user->output()->rank() == y->rank() - 1;
+         });
+}
+
+// TensorFlow writes a 1-D convolution or pool as a 2-D one between ExpandDims and Squeeze.
+Values DropUnitWindowAxis(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  const Ints kernel = node.attrs().IntList("kernel_shape", {});
+  if (kernel.size() != 2 || node.outputs().size() != 1 || !x->has_rank() || node.attrs().Has("output_shape") ||
+      !IsSqueezedNext(node.output())) {
+    return {};
+  }
+  const Node* added = x->ProducerIf("Transpose") ? x->producer()->input(0)->producer() : x->producer();
+  if (!IsUnitReshape(added)) return {};
+  const Ints pads = node.attrs().IntList("pads", Ints(4, 0));
+  for (const int64_t unit : {0, 1}) {
+    if (x->dim(unit + 2) != 1 || node.output()->dim(unit + 2) != 1 || kernel[unit] != 1 || pads[unit] != 0) continue;
+    const int64_t kept = 1 - unit;
+    Attrs attrs = node.attrs();
+    for (const char* name : {"kernel_shape", "strides", "dilations", "output_padding"}) {
+      if (attrs.Has(name)) attrs.Set(name, Ints{attrs.IntList(name).at(kept)});
+    }
+    if (attrs.Has("pads")) attrs.Set("pads", Ints{pads[kept], pads[kept + 2]});
+    Values inputs = node.inputs();
+    // Quantized weights have to stay next to their convolution.
+    if (inputs.size() > 1 && inputs[1]->ProducerIf("DequantizeLinear") != nullptr) return {};
+    for (size_t i = 0; i < std::min<size_t>(inputs.size(), 2); ++i) inputs[i] = b.Squeeze(inputs[i], {unit + 2});
+    return {b.Unsqueeze(b.Op(node.op(), inputs, attrs), {unit + 2})};
+  }
+  return {};
+}
+
+// Shapes.
+
+Values ShapeOfTranspose(Node& node, Builder& b) {
+  const Node* transpose = node.input(0)->ProducerIf("Transpose");
+  if (transpose == nullptr) return {};
+  if (node.Is("Size")) return {b.SizeOf(transpose->input(0))};
+  const Attrs& attrs = node.attrs();
+  Value* axes = b.Slice(b.Vector(PermOf(*transpose)), 0, attrs.Int("start", 0), attrs.Int("end", INT64_MAX));
+  return {b.Gather(b.ShapeOf(transpose->input(0)), axes)};
+}
+
+// Upsampling by repetition.
+
+Attrs RepetitionAttrs() {
+  return {{"coordinate_transformation_mode", "asymmetric"}, {"mode", "nearest"}, {"nearest_mode", "floor"}};
+}
+
+bool IsRepetition(const Node* node) {
+  return node != nullptr && node->Is("Resize") && node->input(3) == nullptr && node->input(2)->constant() != nullptr &&
+         node->attrs() == RepetitionAttrs();
+}
+
+// Repeats each pixel of a channels-last image along one spatial axis.
+Values Repeat(Builder& b, Value* x, int64_t axis, int64_t times) {
+  const int64_t rank = x->rank();
+  if (rank < 3 || axis < 1 || axis > rank - 2 || times < 2 || times > 64 || b.opset() < 11 ||
+      !b.target().Runs("Resize", x->dtype())) {
+    return {};
+  }
+  // Anything else is not known to be an image, and would gain two Transposes.
+  if (rank == 3 && x->ProducerIf("Transpose") == nullptr) return {};
+  Value* image = b.Transpose(x, ToChannelsFirst(rank));
+  std::vector<double> scales(rank, 1);
+  if (const Node* earlier = image->producer(); IsRepetition(earlier) && HasOneDataUse(*x)) {
+    const std::vector<double> factors = earlier->input(2)->constant()->ToDoubles();
+    if (factors.at(axis + 1) == 1) {
+      scales = factors;
+      image = earlier->input(0);
+    }
+  }
+  scales[axis + 1] = static_cast<double>(times);
+  Value* y = b.Op("Resize", {image, nullptr, b.Constant(Tensor::FromDoubles(DType::kFloat32, {rank}, scales))},
+                  RepetitionAttrs());
+  return {b.Transpose(y, ToChannelsLast(rank))};
+}
+
+// tf.repeat tiles a new axis, and merges it with the one before.
+Values TiledRepeatToResize(Node& reshape, Builder& b) {
+  const Node* tile = reshape.input(0)->producer();
+  if (tile == nullptr || !(tile->Is("Tile") || tile->Is("Expand")) || !IsUnitReshape(tile->input(0)->producer())) {
+    return {};
+  }
+  Value* x = tile->input(0)->producer()->input(0);
+  for (int64_t axis = 1; axis + 1 < x->rank() && tile->output()->has_rank(); ++axis) {
+    Shape shape = x->shape();
+    shape.insert(shape.begin() + axis + 1, 1);
+    if (tile->input(0)->shape() != shape || !tile->output()->dim(axis + 1).is_static()) continue;
+    const Dim times = shape[axis + 1] = tile->output()->dim(axis + 1);
+    if (tile->output()->shape() != shape) continue;
+    shape.erase(shape.begin() + axis + 1);
+    shape[axis] = shape[axis] * times;
+    if (reshape.output()->type().shape == shape) return Repeat(b, x, axis, times.value());
+  }
+  return {};
+}
+
+// Keras 2 splits an axis of known size into single slices, and concatenates each several times.
+Values ConcatenatedRepeatToResize(Node& concat, Builder& b) {
+  const Node* split = concat.input(0)->ProducerIf("Split");
+  if (split == nullptr || !split->input(0)->has_rank()) return {};
+  Value* x = split->input(0);
+  const int64_t axis = NormalizeAxis(concat.attrs().Int("axis"), x->rank());
+  const size_t times = concat.inputs().size() / split->outputs().size();
+  if (axis != NormalizeAxis(split->attrs().Int("axis", 0), x->rank()) ||
+      times * split->outputs().size() != concat.inputs().size()) {
+    return {};
+  }
+  for (size_t i = 0; i < concat.inputs().size(); ++i) {
+    if (concat.input(i) != split->output(i / times) || concat.input(i)->dim(axis) != 1) return {};
+  }
+  return Repeat(b, x, axis, static_cast<int64_t>(times));
+}
+
+// Flattening.
+
+bool IsDenseLayerInput(const Use& use) {
+  const Node& user = *use.user;
+  if (use.index != 0 || !(user.Is("MatMul") || (user.Is("Gemm") && !user.attrs().Bool("transA", false)))) return false;
+  return user.input(1)->constant() != nullptr && user.input(1)->rank() == 2;
+}
+
+// Flattening in another order only permutes the rows of the next layer's weights.
+Values FoldTransposeIntoWeights(Node& product, Builder& b) {
+  constexpr size_t kMostLayers = 16;
+  const Value* rows = product.input(0);
+  const Node* flatten = rows->producer();
+  if (flatten == nullptr || !(flatten->Is("Reshape") || flatten->Is("Flatten")) || !rows->has_rank() ||
+      rows->rank() != 2 || rows->uses().size() > kMostLayers ||
+      !std::all_of(rows->uses().begin(), rows->uses().end(), IsDenseLayerInput)) {
+    return {};
+  }
+  const Node* transpose = flatten->input(0)->ProducerIf("Transpose");
+  if (transpose == nullptr || !transpose->output()->HasOneUse() || PermOf(*transpose)[0] != 0) return {};
+  const Shape& shape = transpose->output()->shape();
+  const std::optional<Ints> features = StaticDims({shape.begin() + 1, shape.end()});
+  if (!features || rows->dim(1) != CheckedProduct(*features) || rows->dim(1) == 0) return {};
+
+  // The weights get the Transpose's inverse, as [outputs, features...] or as [features..., outputs].
+  Attrs attrs = product.attrs();
+  const bool has_outputs_first = attrs.Bool("transB", false);
+  Value* weights = product.input(1);
+  const Ints matrix = weights->constant()->dims();
+  Ints perm = InversePermutation(PermOf(*transpose));
+  Ints dims = Concatenated({matrix[0]}, *features);
+  if (!has_outputs_first) {
+    dims = Concatenated(*features, {matrix[1]});
+    perm.erase(perm.begin());
+    for (int64_t& axis : perm) --axis;
+    perm.push_back(std::ssize(perm));
+  }
+  Values inputs = product.inputs();
+  inputs[0] = b.Assume(b.Op("Flatten", {transpose->input(0)}, {{"axis", 1}}), rows->shape());
+  inputs[1] = b.Reshape(b.Transpose(b.Reshape(weights, dims), perm), matrix);
+  return {b.Op(product.op(), inputs, std::move(attrs))};
+}
+
+}  // namespace
+
+void AddLayoutPatterns(PatternSet& patterns) {
+  patterns.Add({"Shape", "Size"}, ShapeOfTranspose);
+  patterns.Add({"Conv", "ConvTranspose", "MaxPool", "AveragePool"}, DropUnitWindowAxis);
+  patterns.Add("Reshape", TiledRepeatToResize);
+  patterns.Add("Concat", ConcatenatedRepeatToResize);
+  patterns.Add({"Transpose", "Reshape", "Squeeze", "Unsqueeze"}, MergeViews);
+}
+
+void AddLeftoverTransposePatterns(PatternSet& patterns) {
+  patterns.Add("Transpose", TransposeToReshape);
+  patterns.Add({"MatMul", "Gemm"}, FoldTransposeIntoWeights);
+}
+
+}  // namespace tf2onnx
