@@ -111,15 +111,16 @@ Value* ScatterCombining(const Rows& rows, Value* keys, Value* updates, std::stri
 
 Values ScatterND(Node& node, Builder& b) {
   const auto [native_opset, op] = ReductionOf(node);
-  if (b.opset() >= native_opset) return {};
+  // The runtime's threads race to combine updates of one row, which they do not in ScatterElements.
+  if (b.opset() >= native_opset && op.empty()) return {};
   if (!op.empty() && b.opset() < 11) RefuseBelowOpset(11, "combining scattered updates needs a sort of integers");
   const Rows rows = AsRows(node, native_opset, b);
   Value* keys = b.Reshape(rows.keys, {-1});
   Value* updates = b.Reshape(node.input(2), {Product(b.ShapeOf(rows.keys), b), b.ShapeOf(rows.data, 1)});
   Value* result = nullptr;
-  if (op.empty()) {
+  if (op.empty() || b.opset() >= native_opset) {
     Value* indices = b.Expand(b.Unsqueeze(keys, Iota(1, 1 + rows.row_rank)), b.ShapeOf(updates));
-    result = b.Op("ScatterElements", {rows.data, indices, updates});
+    result = b.Op("ScatterElements", {rows.data, indices, updates}, node.attrs());
   } else {
     result = ScatterCombining(rows, keys, updates, op, b);
   }

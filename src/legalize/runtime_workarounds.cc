@@ -1,7 +1,5 @@
 // Steers around faults of ONNX Runtime 1.26, most of them in the optimizer that it runs by default.
 
-#include <algorithm>
-
 #include "legalize/rules.h"
 #include "schema/target.h"
 
@@ -25,10 +23,20 @@ Values KeepIntegerReciprocal(Node& node, Builder& b) {
   return {b.Neg(b.Div(b.Neg(node.input(0)), node.input(1)))};
 }
 
+// The runtime copies only the first string of each slice, so positions are gathered instead.
+Values GatherStringsSingly(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  const int64_t axis = node.attrs().Int("axis", 0);
+  if (x->dtype() != DType::kString || axis == -1 || (x->has_rank() && axis == x->rank() - 1)) return {};
+  Value* positions = b.Reshape(b.Range(0, b.SizeOf(x)), b.ShapeOf(x));
+  return {b.Gather(b.Reshape(x, {-1}), b.Gather(positions, node.input(1), axis), -1)};
+}
+
 }  // namespace
 
 void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add({"MaxPool", "AveragePool"}, KeepPadOutOfPool);
+  rules.Add("Gather", GatherStringsSingly);
   rules.Add("Div", KeepIntegerReciprocal);
 }
 
