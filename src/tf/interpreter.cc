@@ -10,6 +10,16 @@
 namespace tf2onnx::tf {
 namespace {
 
+// Frees its callers in a loop, where shared_ptr would recurse once for each level of calls.
+struct ChainedSource : Source {
+  explicit ChainedSource(Source source) : Source(std::move(source)) {}
+  ChainedSource(const ChainedSource&) = delete;
+  ChainedSource& operator=(const ChainedSource&) = delete;
+  ~ChainedSource() {
+    while (caller.use_count() == 1) caller = SourcePtr(caller->caller);
+  }
+};
+
 // Reads an attribute that the structure of the graph depends on.
 template <typename T>
 const T& RequiredAttr(const NodeDef& node, std::string_view name) {
@@ -44,7 +54,7 @@ void Interpreter::Activation::Set(const Step& step, const Values& outputs) {
 }
 
 SourcePtr Interpreter::Activation::SourceOf(const Step& step) const {
-  return std::make_shared<const Source>(Source{step.node->name, step.node->op, caller});
+  return std::make_shared<ChainedSource>(Source{step.node->name, step.node->op, caller});
 }
 
 Interpreter::Interpreter(const Program& program, Trace& trace, OpenInput open_input)
@@ -77,9 +87,6 @@ Interpreter::Activation Interpreter::Enter(const Call& call, const SourcePtr& ca
   if (!running_.insert(&function).second) {
     Refuse("function ", Quoted(function.name), " calls itself, through node ", Quoted(caller->name),
            "; ONNX has no recursion");
-  }
-  if (running_.size() > kMostCallDepth) {
-    Refuse("function ", Quoted(function.name), " is nested in more than ", kMostCallDepth, " calls, the limit");
   }
   if (call.arguments.size() != function.arguments.size()) {
     Unreadable("node ", Quoted(caller->name), " passes ", Count(std::ssize(call.arguments), "argument"),

@@ -12,8 +12,7 @@
 
 namespace tf2onnx::tf {
 
-// Calls inside one another, and nodes that inlining may add. Both are far above real models.
-inline constexpr size_t kMostCallDepth = 10'000;
+// Far above real models, and low enough that calls which multiply are refused quickly.
 inline constexpr size_t kMostInlinedNodes = 1'000'000;
 
 // Runs plans on symbolic values, which inlines their calls and records the rest in a trace.

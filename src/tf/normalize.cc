@@ -35,7 +35,8 @@ class Normalizer {
       cut.results.push_back(FindEndpoint(program_.graph, index_, fetch.tensor, Role::kOutput));
       output_names_.push_back(fetch.name);
     }
-    for (const std::string& name : program_.use_default) FindDefaulted(name, "--use_default");
+    for (const std::string& name : program_.use_default)
+      asked_for_default_.insert(FindDefaulted(name, "--use_default"));
     for (const std::string& name : program_.ignore_default) {
       cut.without_default.push_back(FindDefaulted(name, "--ignore_default"));
     }
@@ -47,7 +48,6 @@ class Normalizer {
     FinishState(saved);
     graph_.set_output_names(output_names_);
 
-    SimplifyUnstackedArrays(graph_);
     Prune(graph_);
     AddOpenInputs();
     trace_.LoadDeferred();
@@ -86,7 +86,20 @@ class Normalizer {
       cut.arguments.push_back({node, name.output});
       arguments.push_back(trace_.Constant(Tensor::FromStrings({}, {file_name})));
     }
-    return interpreter_.Run(PlanCut(program_.graph, index_, cut), arguments);
+    const Plan plan = PlanCut(program_.graph, index_, cut);
+    if (!cut.results.empty()) NoteDefaults(plan);
+    return interpreter_.Run(plan, arguments);
+  }
+
+  void NoteDefaults(const Plan& plan) {
+    std::vector<std::string> names;
+    for (const Step& step : plan.steps) {
+      const bool takes_default = step.kind == StepKind::kIdentity && step.node->op == "PlaceholderWithDefault";
+      if (takes_default && !asked_for_default_.contains(step.node)) names.push_back(step.node->name);
+    }
+    if (names.empty()) return;
+    diagnostics_.Note(
+        absl::StrCat("using the default value of ", QuotedList(names), "; --ignore_default makes it an input"));
   }
 
   void RunTarget(std::string_view name) {
@@ -199,6 +212,7 @@ class Normalizer {
   bool use_hints_;
   std::vector<std::string> output_names_;
   std::set<std::string> state_names_;
+  std::set<const NodeDef*> asked_for_default_;
   // The nodes are in one array, so this is the file's order.
   std::map<std::pair<const NodeDef*, int>, Value*> open_inputs_;
 };

@@ -29,6 +29,7 @@ StepKind KindOfOp(std::string_view op) {
       {"PrintV2", kNothing},
       {"PartitionedCall", kCall},
       {"StatefulPartitionedCall", kCall},
+      {"BatchFunction", kCall},
       {"If", kIf},
       {"StatelessIf", kIf},
       {"Case", kCase},

@@ -8,7 +8,9 @@ namespace {
 std::string SharedNameOf(const NodeDef& node) {
   const Attr* attr = node.attrs.Find("shared_name");
   const std::string* name = attr ? attr->GetIf<std::string>() : nullptr;
-  return name != nullptr && !name->empty() ? absl::StrCat(node.op, " ", *name) : "";
+  // What TensorFlow writes for a resource that is shared with nothing.
+  constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  return name != nullptr && !name->empty() && *name != kAnonymous ? absl::StrCat(node.op, " ", *name) : "";
 }
 
 bool IsInOuterGraph(const GraphDef& graph, const NodeDef* node) {

@@ -60,7 +60,5 @@ bool WritesThroughReference(std::string_view op);
 // What a variable's node declares.
 PartialShape DeclaredShape(const Resource& variable);
 bool IsTableInitializer(std::string_view op);
-// Turns each TensorArray that is filled from one tensor, and then only read, into a view of that tensor.
-void SimplifyUnstackedArrays(Graph& graph);
 
 }  // namespace tf2onnx::tf

@@ -137,6 +137,7 @@ void AddTableOps(StatefulHandlers& handlers) {
   for (const std::string version : {"", "V2"}) {
     handlers["HashTable" + version] = DeclareTable;
     handlers["MutableHashTable" + version] = DeclareTable;
+    handlers["MutableHashTableOfTensors" + version] = DeclareTable;
     handlers["InitializeTable" + version] = Import;
     handlers["LookupTableImport" + version] = Import;
     handlers["InitializeTableFromTextFile" + version] = ImportTextFile;

@@ -74,11 +74,26 @@ Values WriteItem(const StatefulOp& op) {
   return {op.Input(3)};
 }
 
+// Fills an empty array from the start, which needs no copy of the tensor.
+Value* Unstacked(const StatefulOp& op, const Resource& array) {
+  Trace& trace = op.trace;
+  Value* list =
+      trace.Emit("TensorListFromTensor", {op.Input(2), ElementShape(op, array)}, DType::kVariant, ListAttrs(array));
+  Value* reserved = array.initial->producer()->input(1);
+  if (reserved->ConstantScalar() == 0.0 || CountsTo(*op.Input(1), reserved)) return list;
+  // The array may be longer than the tensor. Where shapes show that it is not, lowering folds this away.
+  Value* length = trace.Emit("TensorListLength", {list}, DType::kInt32);
+  Value* size = trace.Emit("Maximum", {length, reserved}, DType::kInt32, {{"T", DType::kInt32}});
+  return trace.Emit("TensorListResize", {list, size}, DType::kVariant);
+}
+
 Values Scatter(const StatefulOp& op) {
   Resource& array = op.Target(kTensorArray);
-  op.trace.Write(array,
-                 op.trace.Emit("TensorListScatterIntoExistingList", {op.trace.Read(array), op.Input(2), op.Input(1)},
-                               DType::kVariant, ListAttrs(array)));
+  Value* list = op.trace.Read(array);
+  op.trace.Write(array, list == array.initial && IsIota(*op.Input(1))
+                            ? Unstacked(op, array)
+                            : op.trace.Emit("TensorListScatterIntoExistingList", {list, op.Input(2), op.Input(1)},
+                                            DType::kVariant, ListAttrs(array)));
   return {op.Input(3)};
 }
 
@@ -125,26 +140,6 @@ void AddTensorArrayOps(StatefulHandlers& handlers) {
   handlers["TensorArrayGatherV3"] = Gather;
   handlers["TensorArrayConcatV3"] = Concat;
   handlers["TensorArrayCloseV3"] = [](const StatefulOp&) { return Values(); };
-}
-
-void SimplifyUnstackedArrays(Graph& graph) {
-  for (Node* node : graph.NodesWithRegions()) {
-    if (!node->Is("TensorListScatterIntoExistingList") || node->inputs().size() != 3) continue;
-    // Only those made from a TensorArray have "shape_type".
-    const Node* reserve = node->input(0)->ProducerIf("TensorListReserve");
-    const Value& indices = *node->input(2);
-    if (reserve == nullptr || !node->attrs().Has("shape_type") || !IsIota(indices)) continue;
-    // The array may be longer than the tensor, but reads of the elements that were written cannot tell.
-    const bool only_read =
-        std::ranges::all_of(node->output()->uses(), [](const Use& use) { return use.user->Is("TensorListGetItem"); });
-    if (!only_read && !CountsTo(indices, reserve->input(1))) continue;
-
-    Node* view = node->graph()->InsertBefore(node, "TensorListFromTensor", {node->input(1), reserve->input(0)},
-                                             node->attrs(), 1);
-    view->set_source(node->source());
-    view->output()->set_type(node->output()->type());
-    node->output()->ReplaceAllUsesWith(view->output());
-  }
 }
 
 }  // namespace tf2onnx::tf

@@ -54,11 +54,24 @@ def model_of(graph, folder, inputs, output, *flags):
 )
 def test_placeholder_with_default(tmp_path, flags, is_input):
     with tf.Graph().as_default() as graph:
-        x = tf.raw_ops.PlaceholderV2(dtype=tf.float32, shape=[None], name="x")
+        x = v1.placeholder(tf.float32, [None], name="x")
         gain = v1.placeholder_with_default(2.0, [], name="gain")
         y = x * gain
     count = 2 if is_input else 1
     verify(model_of(graph, tmp_path, [x, gain][:count], y, *flags), [f32(N), f32()][:count])
+
+
+def test_old_graph_whose_empty_shape_means_unknown(tmp_path):
+    with tf.Graph().as_default() as graph:
+        a, b = v1.placeholder(tf.float32, name="a"), v1.placeholder(tf.float32, [], name="b")
+        y = a * b
+    model = model_of(graph, tmp_path, [a, b], y)
+    model.graph_def.versions.producer = 21
+    model.graph_def.node[0].attr["shape"].shape.Clear()
+    model.graph_def.node[1].op = "PlaceholderV2"
+    (tmp_path / "graph.pb").write_bytes(model.graph_def.SerializeToString())
+    inputs = verify(model, [f32(N, 2), f32()]).graph.input
+    assert [value.type.tensor_type.HasField("shape") for value in inputs] == [False, True]
 
 
 def from_iterator():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import N, T, check_v1, f32, given, i32, refused
+from harness import Dim, N, T, check_v1, f32, given, i32, refused
 
 v1 = tf.compat.v1
 BOTH = given(np.array(True), np.array(False))
@@ -138,6 +138,10 @@ def test_array_scatter_write_and_gather():
 
 def test_array_longer_than_what_is_unstacked_into_it():
     check_v1(lambda x, y: tf.TensorArray(tf.float32, 3).unstack(x).write(2, y).stack(), f32(2, N), f32(N))
+
+
+def test_unwritten_elements_read_as_zeros():
+    check_v1(lambda x: tf.TensorArray(tf.float32, 6, element_shape=[2]).unstack(x).read(5), f32(Dim("R", 1, 3, 6), 2))
 
 
 def test_array_split():

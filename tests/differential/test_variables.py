@@ -162,7 +162,7 @@ def test_variable_written_in_v1_loop(use_resource):
             with tf.control_dependencies([v1.assign_add(v, x)]):
                 return i + 1
 
-        with tf.control_dependencies([tf.while_loop(lambda i: i < trips, step, [0], parallel_iterations=1)]):
+        with tf.control_dependencies(tf.while_loop(lambda i: i < trips, step, [0], parallel_iterations=1)):
             return v.read_value() + 1
 
     check_v1(update, f32(3), TRIPS, warns=WRITES)

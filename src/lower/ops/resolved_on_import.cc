@@ -32,7 +32,8 @@ void RegisterResolvedOnImportOps(Registry& registry) {
 
   registry.AddResolvedOnImport({"InitializeTableV2", "LookupTableImportV2"});
   registry.AddResolvedOnImport({"InitializeTableFromTextFileV2"}, "The file must be an asset of the SavedModel.");
-  registry.AddResolvedOnImport({"MutableHashTableV2"}, "Holds its saved entries; lookups after a change are refused.");
+  registry.AddResolvedOnImport({"MutableHashTableV2", "MutableHashTableOfTensorsV2"},
+                               "Holds its saved entries; lookups after a change are refused.");
 }
 
 }  // namespace tf2onnx

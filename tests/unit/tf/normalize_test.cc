@@ -154,11 +154,10 @@ TEST(Normalize, LongChainsAndDeepCallsNeedNoStack) {
     chain.push_back(Op(absl::StrCat("n", i), "Neg", {i + 1 < kLength ? absl::StrCat("n", i + 1) : "x"}));
   }
   EXPECT_EQ(Normalized(ProgramOf(std::move(chain)))->Nodes().size(), kLength);
-  EXPECT_EQ(CallPath(*Normalized(NestedCalls(5000, 1))->first()->source()).size(), 5001);
+  EXPECT_EQ(CallPath(*Normalized(NestedCalls(kLength, 1))->first()->source()).size(), kLength + 1);
 }
 
 TEST(Normalize, LimitsInlining) {
-  EXPECT_THAT(ErrorFrom(NestedCalls(10'001, 1)), HasSubstr("more than 10000 calls"));
   EXPECT_THAT(ErrorFrom(NestedCalls(40, 2)), HasSubstr("limit of 1000000 inlined nodes"));
 }
 
