@@ -1,5 +1,6 @@
 #include "optimize/passes.h"
 
+#include "optimize/layout.h"
 #include "optimize/rules.h"
 
 namespace tf2onnx {
@@ -31,6 +32,7 @@ std::vector<Pass> OptimizationPasses() {
       {"fuse-normalizations", FuseNormalizations},
       {"fuse-activations", FuseActivations},
       fold,
+      {"layout", OptimizeLayout},
       shapes,
       fold,
       PatternPass("fuse-layers", {AddAffineMergingPatterns, AddGlobalPoolPatterns}),

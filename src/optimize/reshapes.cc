@@ -84,7 +84,7 @@ Values DropInnerReshape(Node& outer, Builder& b) {
   const Value* x = outer.input(0);
   while (chain.empty() || ReshapeProducer(x) == nullptr) {
     Node* node = x->producer();
-    if (node == nullptr || node->inputs().empty() || !x->HasOneUse() || chain.size() == kLongestChain) return {};
+    if (node == nullptr || node->input(0) == nullptr || !x->HasOneUse() || chain.size() == kLongestChain) return {};
     const int index = node->input(0)->constant() != nullptr && node->input(1) != nullptr ? 1 : 0;
     x = node->input(index);
     if (!WorksByElement(*node, index)) {
