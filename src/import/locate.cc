@@ -122,6 +122,8 @@ std::vector<Candidate> ModelsIn(const Folder& folder, const std::vector<std::str
   for (const std::string& name : files) {
     if (FormatByName(folder, name) != format) continue;
     if (IsSavedModelName(name)) return {{folder, name}};
+    // Label maps and servers' settings share this extension.
+    if (name.ends_with(".pbtxt") && Sniff(folder.ReadAsIs(name).view()) != FileKind::kGraphDef) continue;
     found.push_back({folder, name});
     stems.push_back(WithoutExtension(name));
   }

@@ -39,6 +39,12 @@ def test_detects_the_encoding_and_the_ends(encoding, tmp_path, converts):
     assert "terminal nodes 'y:0'" in messages
 
 
+def test_folder_with_a_label_map(tmp_path, converts):
+    write(tmp_path / "frozen.pb", graph_def())
+    write(tmp_path / "labels.pbtxt", b"item { id: 1 }")
+    converts([tmp_path], {"x:0": X}, EXPECTED)
+
+
 def test_cuts_at_inner_tensors(tmp_path, converts):
     path = write(tmp_path / "graph.pb", graph_def())
     converts([path, "--inputs", "sum[-1,3]", "--outputs", "y"], {"sum:0": X}, {"y:0": np.maximum(X, 0)})

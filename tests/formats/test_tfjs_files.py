@@ -78,6 +78,29 @@ def test_wide_constants(dtype, tmp_path, converts):
     converts([save(tmp_path, adder(dtype))], {"x:0": X.astype(dtype)}, {"y:0": np.array([[2, 0, 6]], dtype)})
 
 
+def test_ops_that_only_tfjs_has(tmp_path, converts):
+    with tf.Graph().as_default() as graph:
+        v1.placeholder(tf.float32, [None, 1, 1, 3], "x")
+        tf.constant(np.float32([1, 2, 3]).reshape(1, 1, 3, 1), name="filter")
+        tf.constant([1.0, 0.0, -11.0], name="bias")
+        tf.constant([[[0.5, 0.25, 2.0]]], name="alpha")
+    path = save(tmp_path, {"modelTopology": graph})
+    attrs = {
+        "T": {"type": "DT_FLOAT"},
+        "strides": {"list": {"i": ["1"] * 4}},
+        "padding": {"s": list(b"SAME")},
+        "fused_ops": {"list": {"s": [list(b"BiasAdd"), list(b"Prelu")]}},
+        "num_args": {"i": "2"},
+    }
+    model = json.loads(path.read_text())
+    model["modelTopology"]["node"] += [
+        {"name": "conv", "op": "FusedDepthwiseConv2dNative", "input": ["x", "filter", "bias", "alpha"], "attr": attrs},
+        {"name": "y", "op": "Prelu", "input": ["conv", "alpha"]},
+    ]
+    path.write_text(json.dumps(model))
+    converts([path], {"x:0": X[None, None]}, {"y:0": np.float32([[[[2, -0.25, -8]]]])})
+
+
 def test_functions(tmp_path, converts):
     with tf.Graph().as_default() as graph:
         x = v1.placeholder(tf.float32, [None, 3], "x")
