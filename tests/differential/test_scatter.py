@@ -42,6 +42,14 @@ def test_tensor_scatter_update():
     check(tf.tensor_scatter_nd_update, string(4), np.int64([[3], [1]]), string(2))
 
 
+def test_inplace_ops():
+    def fn(x, rows, updates):
+        ops = [raw.InplaceUpdate, raw.InplaceAdd, raw.InplaceSub]
+        return [op(x=x * scale, i=rows, v=updates) for scale, op in enumerate(ops, 2)]
+
+    check(fn, f32(3, N), i32(E, lo=0, hi=3), f32(E, N))
+
+
 def test_scatter_ignoring_bad_indices():
     def fn(x, indices, updates):
         return raw.TensorScatterAdd(tensor=x, indices=indices, updates=updates, bad_indices_policy="IGNORE")

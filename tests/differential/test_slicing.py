@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from harness import Dim, M, N, boolean, check, f32, given, i32, i64, op_counts, string, tensor, u8
 
@@ -48,6 +49,14 @@ def test_slice():
     check(lambda x: tf.slice(x, [0, 1, 2], [-1, 2, -1]), f32(N, L, 4), max_ops={"*": 1}, opsets=(9, 18))
     check(lambda x, at: tf.slice(x, [0, at], [tf.shape(x)[0], 2]), f32(N, L), given(0, 1))
     check(tf.slice, f32(L, 4), given([1, 0], [3, 2]), given([-1, 2], [0, -1]))
+
+
+def test_xla_slices_stay_inside():
+    def fn(x, update, start):
+        return xla.dynamic_slice(x, start, [2, 1]), xla.dynamic_update_slice(x, update, start)
+
+    starts = given([1, 1], [-1, 9], [9, 0])
+    check(fn, f32(L, 4), f32(2, 2), starts, reference=tf.function(fn, jit_compile=True))
 
 
 SUBSCRIPTS = [

@@ -76,6 +76,16 @@ def test_arithmetic_with_dense_tensors():
     check(fn, mostly_zero(N, 5), f32(N, 5, nonzero=True), f32(5))
 
 
+def test_add_softmax_and_split():
+    def fn(a, b):
+        a, b = sparse(a), sparse(b)
+        results = tf.sparse.add(a, b), tf.sparse.add(a, b, 1.0), tf.sparse.softmax(a), *tf.sparse.split(a, 3, -1)
+        return [parts(x) for x in results]
+
+    check(fn, mostly_zero(N, 2, 8), mostly_zero(N, 2, 8))
+    check(fn, np.zeros([2, 3], np.float32), np.zeros([2, 3], np.float32))
+
+
 def test_cwise_add():
     def fn(x, y):
         x = sparse(x)
@@ -88,9 +98,10 @@ def test_matmul_with_an_adjoint():
     check(lambda x, y: tf.sparse.sparse_dense_matmul(sparse(x), y, adjoint_a=True), mostly_zero(M, 3), f32(M, 2))
 
 
-def test_reduce_sum():
+@pytest.mark.parametrize("reduce", [tf.sparse.reduce_sum, tf.sparse.reduce_max])
+def test_reduce(reduce):
     cases = [(None, False), (1, False), ([0, -1], True)]
-    check(lambda x: [tf.sparse.reduce_sum(sparse(x), *case) for case in cases], mostly_zero(N, 3, 4))
+    check(lambda x: [reduce(sparse(x), *case) for case in cases], mostly_zero(N, 3, 4))
 
 
 @pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])

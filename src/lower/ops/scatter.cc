@@ -43,6 +43,13 @@ Values TensorScatterSub(OpContext& op) {
   return {ScatterAt(op, op.Input(0), op.Input(1), op.builder().Sub(0, op.Input(2)), Combine::kAdd)};
 }
 
+Handler Inplace(Combine combine, bool negates = false) {
+  return [=](OpContext& op) -> Values {
+    Builder& b = op.builder();
+    return {ScatterRows(b, op.Input(0), IdsOf(b, op.Input(1)), negates ? b.Sub(0, op.Input(2)) : op.Input(2), combine)};
+  };
+}
+
 // Slicing an array of positions tells where each element of `updates` goes.
 Value* WithSliceReplaced(OpContext& op, Value* base, Value* updates) {
   Builder& b = op.builder();
@@ -201,6 +208,9 @@ void RegisterScatterOps(Registry& registry) {
   registry.Add("TensorScatterSub", TensorScatterSub).Since(11);
   registry.Add("TensorScatterMax", TensorScatter(Combine::kMax)).Since(11);
   registry.Add("TensorScatterMin", TensorScatter(Combine::kMin)).Since(11);
+  registry.Add("InplaceUpdate", Inplace(Combine::kReplace)).Since(11);
+  registry.Add("InplaceAdd", Inplace(Combine::kAdd)).Since(11);
+  registry.Add("InplaceSub", Inplace(Combine::kAdd, /*negates=*/true)).Since(11);
   registry.Add("TensorStridedSliceUpdate", TensorStridedSliceUpdate).Since(11);
   registry.Add("StridedSliceGrad", StridedSliceGrad).Since(11);
 

@@ -22,7 +22,11 @@ Values EnsureShape(OpContext& op) {
 Values Shapes(OpContext& op) {
   Builder& b = op.builder();
   Values shapes;
-  for (Value* x : op.inputs()) shapes.push_back(b.Cast(b.ShapeOf(x), op.OutputType()));
+  for (Value* x : op.inputs()) {
+    // A sequence stands for a vector of variants.
+    Value* shape = x->type().is_sequence ? b.Vector({b.Op("SequenceLength", {x})}) : b.ShapeOf(x);
+    shapes.push_back(b.Cast(shape, op.OutputType()));
+  }
   return shapes;
 }
 

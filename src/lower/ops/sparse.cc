@@ -43,7 +43,10 @@ Sparse InRowMajorOrder(Builder& b, Sparse x) {
 Values SparseToDense(OpContext& op) {
   Builder& b = op.builder();
   Value* indices = b.Int64(op.Input(0));
-  if (indices->has_rank() && indices->rank() < 2) indices = b.Reshape(indices, {b.SizeOf(indices), 1});
+  if (!indices->has_rank() || indices->rank() != 2) {
+    Value* rank = b.SizeOf(op.Input(1));
+    indices = b.Reshape(indices, {b.Div(b.SizeOf(indices), rank), rank});
+  }
   Value* values = b.Expand(op.Input(2), {b.DimOf(indices, 0)});
   return {b.Op("ScatterND", {Repeated(b, op.Input(3), op.Input(1)), indices, values})};
 }
@@ -61,7 +64,6 @@ Values SparseReshape(OpContext& op) {
   Value* shape = Flattened(b, op.Input(2));
   Value* inferred = b.Div(ProductOf(b, old_shape), b.Max(b.Abs(ProductOf(b, shape)), 1));
   shape = b.Where(b.Less(shape, 0), inferred, shape);
-  // Integer reductions are not exact in every runtime, but products are.
   Value* positions = b.MatMul(op.Input(0), b.Unsqueeze(StridesAtRunTime(b, old_shape), {1}));
   Value* dims = b.Where(b.Equal(shape, 0), 1, shape);
   return {b.FloorMod(b.Div(positions, StridesAtRunTime(b, dims)), dims), shape};
@@ -124,16 +126,65 @@ Values SparseConcat(OpContext& op) {
   return InRowMajorOrder(b, {b.Concat(indices, 0), b.Concat(values, 0), shape}).AsOutputs();
 }
 
-Values SparseSlice(OpContext& op) {
-  Builder& b = op.builder();
-  const Sparse x = SparseInput(op);
-  Value* start = op.Input(3);
-  Value* size = op.Input(4);
+Sparse Window(Builder& b, const Sparse& x, Value* start, Value* size) {
   Value* room = b.Sub(x.shape, start);
   Value* shape = b.Where(b.Less(room, 0), 0, b.Where(b.Less(room, size), room, size));
   const Sparse moved = {b.Sub(x.indices, start), x.values, shape};
   Value* is_outside = AnyAlong(b, b.Or(b.Less(moved.indices, 0), b.GreaterOrEqual(moved.indices, size)), {1});
-  return moved.Select(b, TruePositions(b, b.Not(is_outside))).AsOutputs();
+  return moved.Select(b, TruePositions(b, b.Not(is_outside)));
+}
+
+Values SparseSlice(OpContext& op) {
+  return Window(op.builder(), SparseInput(op), op.Input(3), op.Input(4)).AsOutputs();
+}
+
+// Where the axis does not divide evenly, the first parts are one longer.
+Values SparseSplit(OpContext& op) {
+  Builder& b = op.builder();
+  const Sparse x = SparseInput(op, 1);
+  const size_t count = op.output_count() / 3;
+  Value* axis = b.FloorMod(IntInput(op, 0), x.Rank());
+  Value* is_axis = b.Equal(b.Range(0, x.Rank()), axis);
+  Value* least = b.Div(b.Gather(x.shape, axis), static_cast<int64_t>(count));
+  Value* longer = b.FloorMod(b.Gather(x.shape, axis), static_cast<int64_t>(count));
+  Values outputs(3 * count);
+  Value* start = b.Int(0);
+  for (size_t i = 0; i < count; ++i) {
+    Value* size = b.Add(least, b.Int64(b.Greater(longer, static_cast<int64_t>(i))));
+    const Sparse part = Window(b, x, b.Where(is_axis, start, 0), b.Where(is_axis, size, x.shape));
+    outputs[i] = part.indices;
+    outputs[count + i] = part.values;
+    outputs[2 * count + i] = part.shape;
+    start = b.Add(start, size);
+  }
+  return outputs;
+}
+
+// Sums that are smaller than the threshold are dropped.
+Values SparseAdd(OpContext& op) {
+  Builder& b = op.builder();
+  const Sparse left = SparseInput(op);
+  const Sparse right = SparseInput(op, 3);
+  const Values unique = b.MultiOp("Unique", {b.Concat({left.indices, right.indices}, 0)}, {{"axis", 0}}, 4);
+  Value* zeros = b.Fill(b.ShapeOf(unique[3]), left.values->dtype(), 0);
+  const Sparse sum = {
+      unique[0], ScatterRows(b, zeros, unique[2], b.Concat({left.values, right.values}, 0), Combine::kAdd), left.shape};
+  Value* is_large = b.GreaterOrEqual(b.Abs(sum.values), b.Cast(op.Input(6), sum.values->dtype()));
+  return sum.Select(b, TruePositions(b, b.Or(is_large, b.Equal(unique[3], 1)))).AsOutputs();
+}
+
+// Along the last axis, among the entries that exist. The result is in row-major order.
+Values SparseSoftmax(OpContext& op) {
+  Builder& b = op.builder();
+  const Sparse x = InRowMajorOrder(b, SparseInput(op));
+  Value* batch_shape = b.Slice(x.shape, 0, 0, -1);
+  Value* rows = b.MultiOp("Unique", {FlatIndices(b, b.Slice(x.indices, 1, 0, -1), batch_shape)}, {}, 3)[2];
+  const auto over_row = [&](Value* values, Combine combine) {
+    Value* initial = Repeated(b, NeutralElement(b, combine, values->dtype()), b.ShapeOf(values));
+    return b.Gather(ScatterRows(b, initial, rows, values, combine), rows);
+  };
+  Value* powers = b.Exp(b.Sub(x.values, over_row(x.values, Combine::kMax)));
+  return {b.Div(powers, over_row(powers, Combine::kAdd))};
 }
 
 Values SparseTensorDenseAdd(OpContext& op) {
@@ -166,7 +217,8 @@ Handler SparseDenseElementwise(const char* onnx_op) {
   };
 }
 
-Values SparseReduceSum(OpContext& op) {
+// Only the entries that exist take part; where there is none, the result is zero.
+Values SparseReduce(OpContext& op) {
   Builder& b = op.builder();
   const Sparse x = SparseInput(op);
   const Ints axes = NormalizeAxes(op.ConstantInts(3, "reduction_axes"), x.Rank());
@@ -182,8 +234,10 @@ Values SparseReduceSum(OpContext& op) {
   }
   Value* kept_shape = b.Gather(x.shape, b.Vector(kept));
   Value* ids = FlatIndices(b, b.Gather(x.indices, b.Vector(kept), 1), kept_shape);
-  Value* zeros = b.Fill({ProductOf(b, kept_shape)}, op.OutputType(), 0);
-  return {b.Reshape(ScatterRows(b, zeros, ids, x.values, Combine::kAdd), dims)};
+  Value* result = b.Fill({ProductOf(b, kept_shape)}, op.OutputType(), 0);
+  const bool is_max = op.name() == "SparseReduceMax";
+  if (is_max) result = ScatterRows(b, result, ids, x.values, Combine::kReplace);
+  return {b.Reshape(ScatterRows(b, result, ids, x.values, is_max ? Combine::kMax : Combine::kAdd), dims)};
 }
 
 // A batch of sets, whose members lie along the last axis.
@@ -260,7 +314,10 @@ void RegisterSparseOps(Registry& registry) {
   registry.Add("SparseDenseCwiseAdd", SparseDenseElementwise("Add")).Since(11);
   registry.Add("SparseDenseCwiseMul", SparseDenseElementwise("Mul")).Since(11);
   registry.Add("SparseDenseCwiseDiv", SparseDenseElementwise("Div")).Since(11);
-  registry.Add("SparseReduceSum", SparseReduceSum).Since(11).Limits("The axes must be constant.");
+  registry.Add("SparseSplit", SparseSplit);
+  registry.Add("SparseAdd", SparseAdd).Since(11);
+  registry.Add("SparseSoftmax", SparseSoftmax).Since(11);
+  registry.Add({"SparseReduceSum", "SparseReduceMax"}, SparseReduce).Since(11).Limits("The axes must be constant.");
   registry.Add("DenseToDenseSetOperation", DenseToDenseSetOperation).Since(11);
   registry.Add("DenseToSparseSetOperation", DenseToSparseSetOperation).Since(11);
   registry.Add("SparseToSparseSetOperation", SparseToSparseSetOperation).Since(11);
