@@ -109,34 +109,6 @@ Values DropInnerReshape(Node& outer, Builder& b) {
   return ReplaceWith(ReshapeLike(b, result, outer));
 }
 
-// Flattening a transposed tensor only reorders the features, so the rows of the weights can be reordered instead.
-Values FoldTransposeIntoWeights(Node& matmul, Builder& b) {
-  const Value* flat = matmul.input(0);
-  const Tensor* weights = matmul.input(1)->constant();
-  const Node* flatten = ReshapeProducer(flat);
-  if (flatten == nullptr || weights == nullptr || weights->rank() != 2 || !flat->has_rank()) return {};
-  const Value* transposed = flatten->input(0);
-  const Ints perm = PermOf(transposed->producer());
-  if (perm.empty() || !transposed->has_rank() || flat->rank() == 0 || flat->dim(-1) != weights->dims()[0]) return {};
-
-  // The trailing axes that make up a row of features must include all that move.
-  int64_t first = transposed->rank();
-  Ints feature_dims;
-  while (CheckedProduct(feature_dims) != weights->dims()[0] ||
-         !IsIdentityPermutation({perm.begin(), perm.begin() + first})) {
-    if (first == 0 || !transposed->dim(--first).is_static()) return {};
-    feature_dims.insert(feature_dims.begin(), transposed->dim(first).value());
-  }
-  Ints weight_perm;
-  for (int64_t axis = first; axis < std::ssize(perm); ++axis) weight_perm.push_back(perm[axis] - first);
-  weight_perm.push_back(std::ssize(weight_perm));
-
-  Value* features = ReshapeLike(b, transposed->producer()->input(0), *flatten);
-  if (features == nullptr) return {};
-  Value* by_feature = b.Reshape(matmul.input(1), Concatenated(feature_dims, {weights->dims()[1]}));
-  return {b.MatMul(features, b.Reshape(b.Transpose(by_feature, InversePermutation(weight_perm)), weights->dims()))};
-}
-
 // A bias belongs beside its MatMul, where runtimes fuse the two, and not after the reshape that parts the heads.
 Values HoistBias(Node& add, Builder& b) {
   const std::optional<ConstantOperand> operands = SplitConstant(add);
@@ -164,7 +136,6 @@ void AddReshapePatterns(PatternSet& patterns) {
   AddFlatteningPatterns(patterns);
   patterns.Add("Reshape", DropRuntimeShape);
   patterns.Add("Add", HoistBias);
-  patterns.Add("MatMul", FoldTransposeIntoWeights);
 }
 
 }  // namespace tf2onnx

@@ -142,13 +142,6 @@ TEST(Simplify, Reshapes) {
            "%m = MatMul(%x, %w); %r = Reshape(%m, int64[3]{0, 2, 2}); %y = Add(%r, float32[2]{1, 2})"},
           {"a product over two axes", "%x: float32[N,3,4], %w: float32[12,6]",
            "%a = Reshape(%x, int64[2]{-1, 12}); %m = MatMul(%a, %w); %y = Reshape(%m, int64[3]{-1, 3, 2})"},
-          {"the Transpose before a flatten", "%x: float32[N,2,3]",
-           "%t = Transpose(%x) {perm = [0, 2, 1]}; %f = Reshape(%t, int64[2]{0, 6}); "
-           "%y = MatMul(%f, float32[6,1]{0, 1, 2, 3, 4, 5})",
-           "%f = Reshape(%x, int64[2]{0, 6}); %y = MatMul(%f, float32[6,1]{0, 2, 4, 1, 3, 5})"},
-          {"a Transpose that moves the rows", "%x: float32[4,2,3]",
-           "%t = Transpose(%x) {perm = [1, 2, 0]}; %f = Reshape(%t, int64[2]{2, 12}); "
-           "%y = MatMul(%f, float32[12,1]{1})"},
       });
 }
 
