@@ -14,6 +14,7 @@ AXES = np.array([0, 1, -1, 1j, -1j, -4 + 3j], np.complex64)
 @pytest.mark.parametrize("z", [c64(N, 5), c128(N, 5), AXES])
 def test_unary(z):
     ops = [tf.math.real, tf.math.imag, tf.math.conj, tf.math.angle, tf.abs, tf.exp, tf.sqrt, tf.square, tf.sign]
+    ops += [tf.sin, tf.cos, tf.tan, tf.sinh, tf.cosh, tf.tanh, lambda z: tf.math.rsqrt(z + 5)]
     check(lambda z: [-z, tf.math.log(z), tf.math.reciprocal(z + 5), *(op(z) for op in ops)], z)
 
 
@@ -74,7 +75,7 @@ def test_conjugate_transpose_of_real_numbers():
 
 
 def test_unsupported_op_is_named():
-    refused(tf.math.tanh, c64(3), match="not supported for complex numbers")
+    refused(tf.math.acos, c64(3), match="not supported for complex numbers")
 
 
 @pytest.mark.parametrize("z", [c64(N, 4, 5, 8), c128(8, 2, 7), c64(1, 1, 1)], ids=repr)
@@ -103,6 +104,10 @@ def test_dynamic_lengths():
 @pytest.mark.parametrize("length", [400, 2048, 3000])
 def test_long_transforms_are_accurate(length):
     check(signal.rfft, f32(2, length), atol=1e-5 * np.sqrt(length))
+
+
+def test_transforms_of_an_empty_batch():
+    check(lambda x: [signal.irfft(signal.rfft(x, [n]), [n]) for n in (8, 6)], f32(Dim("E", 0, 2), 8))
 
 
 def test_transform_of_unknown_rank():

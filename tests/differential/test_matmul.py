@@ -47,7 +47,8 @@ def test_matmul_of_empty_matrices():
 @pytest.mark.parametrize("activation", [[], ["Relu"], ["Relu6"], ["Elu"], ["LeakyRelu"]], ids=repr)
 def test_fused_matmul(activation):
     def fused(x, w, bias):
-        attrs = {"fused_ops": ["BiasAdd", *activation], "transpose_b": True, "leakyrelu_alpha": 0.3}
+        attrs = {"fused_ops": ["BiasAdd", *activation], "leakyrelu_alpha": 0.3, "epsilon": 0.0}
+        attrs |= {"transpose_a": False, "transpose_b": True}
         return op_def_library.apply_op("_FusedMatMul", name="fused", a=x, b=w, args=[bias], **attrs)
 
     check(fused, f32(N, 9), f32(4, 9), f32(4))
@@ -161,3 +162,37 @@ def test_eigenvectors_up_to_sign():
         return values, vectors * tf.sign(vectors[..., :1, :])
 
     check(decompose, square(SIZE, f32), warns="eigenvectors are not unique", atol=1e-4)
+
+
+RECTANGLES = [f32(N, 5, 3), f64(2, 6), f64(2, SIZE, K), f64(4, 4)]
+
+
+@pytest.mark.parametrize("x", [*RECTANGLES, np.eye(4)])
+def test_qr(x):
+    check(lambda x: [*tf.linalg.qr(x), *tf.linalg.qr(x, full_matrices=True)], x)
+
+
+@pytest.mark.parametrize("x", [*RECTANGLES, np.ones((5, 3)), np.diag([1, 1e-9, 1e-5, 0]) @ np.tri(4)])
+def test_singular_values(x):
+    check(lambda x: tf.linalg.svd(x, compute_uv=False), x, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("x", [*RECTANGLES, np.ones((5, 3))])
+@pytest.mark.parametrize("full", [False, True])
+def test_singular_vectors_are_orthogonal_and_rebuild_the_matrix(x, full):
+    def rebuild(x):
+        s, u, v = tf.linalg.svd(x, full_matrices=full)
+        rank = tf.shape(s)[-1]
+        product = tf.matmul(u[..., :rank] * s[..., None, :], v[..., :rank], transpose_b=True)
+        return product, tf.matmul(u, u, transpose_a=True), tf.matmul(v, v, transpose_a=True)
+
+    check(rebuild, x, warns="singular vectors are not unique")
+
+
+def test_empty_batch_of_matrices():
+    def everything(x):
+        factor = tf.linalg.cholesky(positive_definite(x))
+        solved = tf.linalg.triangular_solve(factor, x)
+        return solved, tf.linalg.inv(x), tf.linalg.det(x), tf.linalg.eigvalsh(x), tf.linalg.qr(x)
+
+    check(everything, f64(Dim("E", 0, 2), 4, 4))

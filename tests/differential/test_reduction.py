@@ -39,10 +39,12 @@ def test_empty_tensors(dtype, shape):
 
 def test_mean_of_nothing():
     check(lambda x: tf.reduce_mean(x, 1), f32(N, 0))
+    check(lambda x: tf.reduce_mean(x[x > 0]), given([1.0, 2.0, -1.0], [-1.0]))
+    check(lambda x: tf.reduce_mean(x[:, ::2], 1), f32(N, T), max_ops={"Where": 0})
 
 
 def test_unknown_rank_needs_no_run_time_axes():
-    check(lambda x: reduced(NUMERIC, x, [None]), f32(N, 3, shape=None), opsets=[11, 18])
+    check(lambda x: reduced(NUMERIC, x, [None, 1, [-1, -3]]), f32(N, 3, 2, shape=None), opsets=[11, 18])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "bool"])

@@ -2,8 +2,11 @@
 
 #include "lower/shared/complex.h"
 
+#include <absl/strings/str_split.h>
+
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lower/registry.h"
@@ -42,7 +45,14 @@ Values LowerPart(const OpContext& op, const std::string& name, Value* Parts::* p
   return op.LowerAs(name, inputs, attrs, types);
 }
 
-// For ops that are linear in their complex inputs, or that read only their shapes.
+// These are linear in their complex inputs, or read only their shapes.
+constexpr std::string_view kPartByPartOps =
+    "Add AddV2 AddN Sub Neg BiasAdd Sum Mean Cumsum Select SelectV2 Shape ShapeN Size Rank Reshape ExpandDims Squeeze "
+    "Transpose Tile Fill ZerosLike BroadcastTo Concat ConcatV2 Pack Unpack Split SplitV Slice StridedSlice Pad PadV2 "
+    "MirrorPad Reverse ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd OneHot ScatterNd TensorScatterUpdate "
+    "TensorScatterAdd TensorScatterSub SegmentSum UnsortedSegmentSum Diag DiagPart MatrixBandPart MatrixDiagV3 "
+    "MatrixDiagPartV3 MatrixSetDiagV3 DepthToSpace SpaceToDepth";
+
 Values PartByPart(OpContext& op) {
   Values results = LowerPart(op, op.name(), &Parts::re);
   if (!IsComplex(op.OutputType())) return results;
@@ -113,10 +123,28 @@ Parts Reciprocal(Builder& b, const Parts& z) { return Div(b, RealNumber(b, z, 1)
 Parts Squared(Builder& b, const Parts& z) { return Mul(b, z, z); }
 Parts Sign(Builder& b, const Parts& z) { return ZeroWhereZero(b, z, DividedByReal(b, z, Abs(b, z))); }
 
-Parts Exp(Builder& b, const Parts& z) {
-  Value* radius = b.Exp(z.re);
-  return {b.Mul(radius, b.Op("Cos", {z.im})), b.Mul(radius, b.Op("Sin", {z.im}))};
+Value* Separable(Builder& b, const Parts& z, const char* of_re, const char* of_im) {
+  Value* factor = b.Op(of_re, {z.re});
+  return b.Mul(factor, b.Op(of_im, {z.im}));
 }
+
+Parts Exp(Builder& b, const Parts& z) { return {Separable(b, z, "Exp", "Cos"), Separable(b, z, "Exp", "Sin")}; }
+
+Parts Sinh(Builder& b, const Parts& z) { return {Separable(b, z, "Sinh", "Cos"), Separable(b, z, "Cosh", "Sin")}; }
+
+Parts Cosh(Builder& b, const Parts& z) { return {Separable(b, z, "Cosh", "Cos"), Separable(b, z, "Sinh", "Sin")}; }
+
+// The addition formula, which unlike sinh / cosh does not overflow.
+Parts Tanh(Builder& b, const Parts& z) {
+  const Parts terms = {b.Op("Tanh", {z.re}), b.Op("Tan", {z.im})};
+  return Div(b, terms, {b.ScalarLike(z.re, 1), b.Mul(terms.re, terms.im)});
+}
+
+// Swapping the parts mirrors the plane in its diagonal, which turns hyperbolic functions into circular ones.
+Parts Swapped(const Parts& z) { return {z.im, z.re}; }
+Parts Sin(Builder& b, const Parts& z) { return Swapped(Sinh(b, Swapped(z))); }
+Parts Cos(Builder& b, const Parts& z) { return Conj(b, Cosh(b, Swapped(z))); }
+Parts Tan(Builder& b, const Parts& z) { return Swapped(Tanh(b, Swapped(z))); }
 
 Parts Log(Builder& b, const Parts& z) { return {b.Log(Abs(b, z)), Atan2(b, z.im, z.re)}; }
 
@@ -130,6 +158,8 @@ Parts Sqrt(Builder& b, const Parts& z) {
   Value* depth = b.Neg(height);
   return {b.Where(is_left, smaller, larger), b.Where(HasSignBit(b, z.im), depth, height)};
 }
+
+Parts Rsqrt(Builder& b, const Parts& z) { return Reciprocal(b, Sqrt(b, z)); }
 
 Parts Pow(Builder& b, const Parts& z, const Parts& w) {
   const Parts power = ZeroWhereZero(b, z, Exp(b, Mul(b, Log(b, z), w)));
@@ -184,62 +214,7 @@ Values Contraction(OpContext& op) {
 }  // namespace
 
 void RegisterComplexOps(Registry& registry) {
-  for (const char* op : {"Add",
-                         "AddV2",
-                         "AddN",
-                         "Sub",
-                         "Neg",
-                         "BiasAdd",
-                         "Sum",
-                         "Mean",
-                         "Cumsum",
-                         "Select",
-                         "SelectV2",
-                         "Shape",
-                         "ShapeN",
-                         "Size",
-                         "Rank",
-                         "Reshape",
-                         "ExpandDims",
-                         "Squeeze",
-                         "Transpose",
-                         "Tile",
-                         "Fill",
-                         "ZerosLike",
-                         "BroadcastTo",
-                         "Concat",
-                         "ConcatV2",
-                         "Pack",
-                         "Unpack",
-                         "Split",
-                         "SplitV",
-                         "Slice",
-                         "StridedSlice",
-                         "Pad",
-                         "PadV2",
-                         "MirrorPad",
-                         "Reverse",
-                         "ReverseV2",
-                         "ReverseSequence",
-                         "Roll",
-                         "Gather",
-                         "GatherV2",
-                         "GatherNd",
-                         "OneHot",
-                         "ScatterNd",
-                         "TensorScatterUpdate",
-                         "TensorScatterAdd",
-                         "TensorScatterSub",
-                         "SegmentSum",
-                         "UnsortedSegmentSum",
-                         "Diag",
-                         "DiagPart",
-                         "MatrixBandPart",
-                         "MatrixDiagV3",
-                         "MatrixDiagPartV3",
-                         "MatrixSetDiagV3",
-                         "DepthToSpace",
-                         "SpaceToDepth"}) {
+  for (const std::string_view op : absl::StrSplit(kPartByPartOps, ' ')) {
     registry.AddComplex(op, PartByPart);
   }
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"}) {
@@ -269,6 +244,13 @@ void RegisterComplexOps(Registry& registry) {
   registry.AddComplex("Exp", OnParts(Exp));
   registry.AddComplex("Log", OnParts(Log));
   registry.AddComplex("Sqrt", OnParts(Sqrt));
+  registry.AddComplex("Rsqrt", OnParts(Rsqrt));
+  registry.AddComplex("Sin", OnParts(Sin));
+  registry.AddComplex("Cos", OnParts(Cos));
+  registry.AddComplex("Tan", OnParts(Tan));
+  registry.AddComplex("Sinh", OnParts(Sinh));
+  registry.AddComplex("Cosh", OnParts(Cosh));
+  registry.AddComplex("Tanh", OnParts(Tanh));
   registry.AddComplex("Pow", OnParts(Pow));
   registry.AddComplex("ConjugateTranspose", ConjugateTranspose);
   registry.Add("ConjugateTranspose", [](OpContext& op) { return op.LowerAs("Transpose", op.inputs()); });

@@ -182,31 +182,127 @@ Values JacobiRound(Builder& b, const Grid& grid, Value* round, const Values& sta
   return next;
 }
 
-Values SelfAdjointEig(OpContext& op) {
-  Builder& b = op.builder();
-  Value* input = op.Input(0);
-  Value* x = b.Cast(FlattenBatch(b, input, 2), DType::kFloat64);
+struct Spectrum {
+  Value* values;   // Descending.
+  Value* vectors;  // Null unless wanted.
+};
+
+// Of symmetric float64 [batch, n, n].
+Spectrum Diagonalize(Builder& b, Value* x, bool wants_vectors) {
   const Grid grid(b, x);
-  Value* is_upper = b.Less(grid.rows, grid.columns);
-  x = b.Assume(b.Where(is_upper, TransposeMatrices(b, x), x), x->shape());
-  const bool wants_vectors = op.Bool("compute_v") && op.IsOutputUsed(1);
   Values state = {x};
   if (wants_vectors) state.push_back(Identities(b, grid, x));
-
   // Convergence is quadratic, but takes longer to set in for larger matrices.
   Value* sweeps = b.Min(b.Add(grid.size, 5), 20);
   state = Iterate(b, b.Mul(sweeps, grid.size), state, false, [&](Builder& body, Value* round, const Values& current) {
     return JacobiRound(body, grid, round, current);
   });
-  Value* negated = b.Neg(PickFromRows(b, grid, state[0], grid.columns));
-  const Values sorted = b.MultiOp("TopK", {negated, b.Vector(grid.size)}, {{"axis", 1}}, 2);
-  const auto finished = [&](Value* result) { return RestoreBatch(b, b.Cast(result, input->dtype()), input, 2); };
-  Value* values = finished(b.Neg(sorted[0]));
-  if (!wants_vectors) return {values, b.Fill({0}, input->dtype(), 0)};
-
-  op.Warn("eigenvectors are not unique: their signs, and the basis of a repeated eigenvalue, may not be TensorFlow's");
+  Value* diagonal = PickFromRows(b, grid, state[0], grid.columns);
+  // A spare row, because ONNX Runtime's TopK crashes on an empty batch.
+  Value* padded = b.Concat({diagonal, b.Fill({1, grid.size}, x->dtype(), 0)}, 0);
+  Values sorted = b.MultiOp("TopK", {padded, b.Vector(grid.size)}, {{"axis", 1}}, 2);
+  for (Value*& result : sorted) result = b.Slice(result, 0, 0, -1);
+  if (!wants_vectors) return {sorted[0], nullptr};
   Value* order = b.Expand(b.Unsqueeze(sorted[1], {1}), b.ShapeOf(x));
-  return {values, finished(b.Op("GatherElements", {state[1], order}, {{"axis", 2}}))};
+  return {sorted[0], b.Assume(b.Op("GatherElements", {state[1], order}, {{"axis", 2}}), x->shape())};
+}
+
+Value* WideMatrices(const OpContext& op) {
+  return op.builder().Cast(FlattenBatch(op.builder(), op.Input(0), 2), DType::kFloat64);
+}
+
+// Undoes WideMatrices. An output that was not asked for is an empty vector.
+Values LikeInput(const OpContext& op, Values results) {
+  Builder& b = op.builder();
+  Value* input = op.Input(0);
+  for (Value*& result : results) {
+    result = result ? RestoreBatch(b, b.Cast(result, input->dtype()), input, 2) : b.Fill({0}, input->dtype(), 0);
+  }
+  return results;
+}
+
+Values SelfAdjointEig(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = WideMatrices(op);
+  const Grid grid(b, x);
+  Value* is_upper = b.Less(grid.rows, grid.columns);
+  x = b.Assume(b.Where(is_upper, TransposeMatrices(b, x), x), x->shape());
+  const Spectrum negated = Diagonalize(b, b.Neg(x), op.Bool("compute_v") && op.IsOutputUsed(1));
+  if (negated.vectors) {
+    op.Warn(
+        "eigenvectors are not unique: their signs, and the basis of a repeated eigenvalue, may not be TensorFlow's");
+  }
+  return LikeInput(op, {b.Neg(negated.values), negated.vectors});
+}
+
+struct QrFactors {
+  Value* q;
+  Value* r;
+};
+
+// Householder's method on float64 [batch, m, n], with the signs that TensorFlow chooses.
+QrFactors FactorQr(Builder& outer, Value* matrices, bool is_full) {
+  Value* height = outer.DimOf(matrices, 1);
+  Value* rank = outer.Min(height, outer.DimOf(matrices, 2));
+  Value* rows = outer.Unsqueeze(outer.Range(0, height), {1});
+  Value* columns = outer.Range(0, outer.DimOf(matrices, 2));
+  // A normal has length sqrt(2), or is zero.
+  const auto reflected = [](Builder& b, Value* x, Value* normal) {
+    return b.Sub(x, b.Mul(normal, b.Reduce("ReduceSum", b.Mul(normal, x), {1}, true)));
+  };
+  const auto clear_column = [&](Builder& b, Value* k, const Values& state) -> Values {
+    Value* column = Column(b, state[0], k);
+    Value* head = Row(b, column, k);
+    Value* tail = b.Where(b.Greater(rows, k), column, 0);
+    Value* tail_squared = b.Reduce("ReduceSumSquare", tail, {1}, true);
+    Value* length = b.Sqrt(b.Add(Square(b, head), tail_squared));
+    Value* is_negative = b.Less(head, 0);
+    head = b.Add(head, b.Where(is_negative, b.Neg(length), length));
+    Value* scale = b.Sqrt(b.Mul(b.Abs(head), length));
+    Value* normal = b.Div(b.Where(b.Equal(rows, k), head, tail), scale);
+    normal = b.Where(b.Equal(tail_squared, 0), 0, normal);
+    return {reflected(b, state[0], normal), b.Where(b.Equal(columns, k), normal, state[1])};
+  };
+  const bool is_constant = matrices->constant() != nullptr;
+  const Values cleared = Iterate(outer, rank, {matrices, outer.FillLike(matrices, 0)}, is_constant, clear_column);
+
+  Value* inner = is_full ? height : rank;
+  Value* q = outer.Cast(outer.Equal(rows, outer.Range(0, inner)), matrices->dtype());
+  q = outer.Expand(q, {outer.DimOf(matrices, 0), 1, 1});
+  q = Iterate(outer, rank, {q}, is_constant, [&](Builder& b, Value* index, const Values& state) -> Values {
+        return {reflected(b, state[0], Column(b, cleared[1], b.Sub(b.Sub(rank, 1), index)))};
+      }).front();
+  return {q, outer.Slice(outer.Where(outer.Greater(rows, columns), 0, cleared[0]), 1, 0, inner)};
+}
+
+Values Qr(OpContext& op) {
+  const QrFactors factors = FactorQr(op.builder(), WideMatrices(op), op.Bool("full_matrices"));
+  return LikeInput(op, {factors.q, factors.r});
+}
+
+// V holds the eigenvectors of A'A. Factoring AV gives an orthogonal U even where singular values are zero.
+Values Svd(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = WideMatrices(op);
+  const bool is_wide = x->dim(1).is_static() && (!x->dim(2).is_static() || x->dim(2).value() > x->dim(1).value());
+  if (is_wide) x = TransposeMatrices(b, x);
+  const bool is_full = op.Bool("full_matrices");
+  Value* v = Diagonalize(b, b.MatMul(TransposeMatrices(b, x), x), true).vectors;
+  const QrFactors factors = FactorQr(b, b.MatMul(x, v), is_full);
+  Value* height = b.DimOf(x, 1);
+  Value* rank = b.Min(height, b.DimOf(x, 2));
+  // The diagonal has an entry for each column of V, which is zero past the rank.
+  Value* is_diagonal = b.Equal(b.Unsqueeze(b.Range(0, is_full ? height : rank), {1}), Grid(b, v).columns);
+  Value* diagonal = b.Reduce("ReduceSum", b.Where(is_diagonal, factors.r, 0), {1}, true);
+  Value* values = b.Slice(b.Squeeze(b.Abs(diagonal), {1}), 1, 0, rank);
+  if (!op.Bool("compute_uv") || !(op.IsOutputUsed(1) || op.IsOutputUsed(2)))
+    return LikeInput(op, {values, nullptr, nullptr});
+
+  op.Warn("singular vectors are not unique: their signs, and the basis of a repeated value, may not be TensorFlow's");
+  Value* is_negative = b.Less(diagonal, 0);
+  v = b.Where(is_negative, b.Neg(v), v);
+  if (!is_full) v = b.Slice(v, 2, 0, rank);
+  return LikeInput(op, {values, is_wide ? v : factors.q, is_wide ? factors.q : v});
 }
 
 }  // namespace
@@ -219,6 +315,12 @@ void RegisterLinearAlgebraOps(Registry& registry) {
   registry.Add("MatrixSolve", InFloat32(MatrixSolve)).Since(11).Limits(singular);
   registry.Add("MatrixTriangularSolve", InFloat32(MatrixTriangularSolve)).Since(11).Limits(singular);
   registry.Add("Cholesky", InFloat32(Unary(Cholesky))).Since(11);
+  registry.Add("Qr", Qr).Since(11);
+  registry.Add("Svd", Svd)
+      .Since(11)
+      .Limits(
+          "Jacobi's method in float64, with an error under 1e-7 of the largest singular value. The signs of singular "
+          "vectors may differ from TensorFlow's.");
   registry.Add("SelfAdjointEigV2", SelfAdjointEig)
       .Since(11)
       .Limits(

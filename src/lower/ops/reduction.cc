@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lower/registry.h"
+#include "lower/shared/matrices.h"
 #include "lower/shared/numerics.h"
 
 namespace tf2onnx {
@@ -28,25 +29,46 @@ bool ReducesAllAxes(const OpContext& op) {
          steps->input(2)->ConstantScalar() == 1.0;
 }
 
+uint64_t FirstSymbolAfterInputs(const Graph& graph) {
+  const Graph* root = &graph;
+  while (root->parent()) root = root->parent();
+  uint64_t first = 0;
+  for (const Value* input : root->inputs()) {
+    if (!input->has_rank()) continue;
+    for (const Dim& size : input->shape()) {
+      if (const DimAtom* symbol = AsAtom(size)) first = std::max(first, symbol->id + 1);
+    }
+  }
+  return first;
+}
+
 // The axes of one TensorFlow reduction. They are made non-negative, because ONNX Runtime ignores a negative axis of
 // an empty tensor.
 class Reduction {
  public:
   explicit Reduction(const OpContext& op) : b_(op.builder()), x_(op.Input(0)), keep_dims_(op.Bool("keep_dims")) {
     axes_ = op.Input(1)->ConstantInts();
-    if (axes_ && x_->has_rank()) {
+    if (axes_ && !axes_->empty() && !x_->has_rank()) {
+      const auto [lowest, highest] = std::minmax_element(axes_->begin(), axes_->end());
+      if (*highest < 0 && *lowest >= -Value::kMostElements) {
+        trailing_rank_ = -*lowest;
+      } else if (*lowest < 0) {
+        axes_.reset();
+      }
+    } else if (axes_ && !axes_->empty()) {
       axes_ = NormalizeAxes(*axes_, x_->rank());
       std::sort(axes_->begin(), axes_->end());
       axes_->erase(std::unique(axes_->begin(), axes_->end()), axes_->end());
-    } else if (axes_ && b_.opset() >= 18 &&
-               std::any_of(axes_->begin(), axes_->end(), [](int64_t a) { return a < 0; })) {
-      axes_.reset();
     }
     if (!axes_ && !ReducesAllAxes(op)) run_time_axes_ = NonNegativeAxes(b_, x_, b_.Reshape(op.Input(1), {-1}));
   }
 
   // `x` has the input's shape.
   Value* Apply(std::string_view op, Value* x) const {
+    if (trailing_rank_ > 0) {
+      return RestoreBatch(b_, b_.Reduce(op, FlattenBatch(b_, x, trailing_rank_), *axes_, keep_dims_), x,
+                          trailing_rank_);
+    }
     if (axes_) return b_.Reduce(op, x, *axes_, keep_dims_);
     const Attrs attrs = {{"keepdims", keep_dims_ ? 1 : 0}};
     if (run_time_axes_) return b_.Op(op, {x, run_time_axes_}, attrs.With({{"noop_with_empty_axes", 1}}));
@@ -63,9 +85,14 @@ class Reduction {
     return count;
   }
 
-  bool IsKnownToBeEmpty() const {
-    return axes_ && x_->has_rank() &&
-           std::any_of(axes_->begin(), axes_->end(), [&](int64_t axis) { return x_->dim(axis) == 0; });
+  // Whether the count can be zero although no input of the model is empty, as after a boolean mask.
+  bool MayBeEmptyByItself() const {
+    if (!axes_ || !x_->has_rank()) return true;
+    const uint64_t first_derived = FirstSymbolAfterInputs(b_.graph());
+    return std::any_of(axes_->begin(), axes_->end(), [&](int64_t axis) {
+      const Dim& size = x_->dim(axis);
+      return size == 0 || (!size.IsAtLeast(1) && size.UsesSymbolSince(first_derived));
+    });
   }
 
  private:
@@ -74,6 +101,7 @@ class Reduction {
   bool keep_dims_;
   std::optional<Ints> axes_;
   Value* run_time_axes_ = nullptr;  // With neither, all axes are reduced.
+  int64_t trailing_rank_ = 0;       // How far negative axes reach into a tensor of unknown rank.
 };
 
 Handler Reduce(std::string onnx_op) {
@@ -86,8 +114,9 @@ Values Mean(OpContext& op) {
   Value* x = op.Input(0);
   const Reduction reduction(op);
   if (IsFloat(x->dtype())) {
-    if (reduction.IsKnownToBeEmpty()) return {b.FillLike(reduction.Apply("ReduceSum", x), kNotANumber)};
-    return {reduction.Apply("ReduceMean", x)};
+    // ONNX Runtime's mean of nothing is 0. Guarding against empty inputs too would burden every pooling layer.
+    Value* mean = reduction.Apply("ReduceMean", x);
+    return {reduction.MayBeEmptyByItself() ? b.Where(b.Equal(reduction.Count(), 0), kNotANumber, mean) : mean};
   }
   // TensorFlow sums integers in 64 bits, and truncates the quotient.
   Value* sum = reduction.Apply("ReduceSum", b.Int64(x));
@@ -223,7 +252,7 @@ void RegisterReductionOps(Registry& registry) {
   const std::string nan = "Where the input holds NaN, the result is up to the runtime.";
   registry.Add("Sum", Reduce("ReduceSum"));
   registry.Add("Prod", Reduce("ReduceProd"));
-  registry.Add("Mean", Mean).Limits("Over a dynamic axis that is empty, ONNX Runtime's mean is 0 rather than NaN.");
+  registry.Add("Mean", Mean).Limits("Over an empty axis of a model input, ONNX Runtime's mean is 0 rather than NaN.");
   registry.Add({"Max", "Min"}, MaxOrMin).Limits(nan);
   registry.Add("Any", Any);
   registry.Add("All", All);
