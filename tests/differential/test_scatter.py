@@ -83,6 +83,11 @@ def test_unsorted_segments(dtype):
     check(segments(UNSORTED), tensor(dtype, E, 2), i32(E, lo=-2, hi=3), given(5, 3, 4), opsets=OPSETS)
 
 
+def test_unsorted_extremes_of_awkward_numbers():
+    check(segments(UNSORTED[2:]), i64(9, 2, lo=-(2**34), hi=2**34), i32(9, lo=0, hi=3), np.int32(4), opsets=OPSETS)
+    check(segments(UNSORTED[2:]), f32(9, 2, choices=[1, 2, np.nan, np.inf, -np.inf]), i32(9, lo=0, hi=3), np.int32(4))
+
+
 @pytest.mark.parametrize("ids", [(), (N, M)])
 def test_unsorted_segment_ids_of_any_rank(ids):
     check(segments(UNSORTED), f32(N, M, 2), i64(*ids, lo=0, hi=3), np.int32(3))

@@ -58,6 +58,11 @@ def test_top_k_with_ties(dtype):
     check(fn, tensor(dtype, N, 40, choices=[0, 1, 2, 3]), given(40, 0, 1))
 
 
+def test_top_k_of_an_empty_batch():
+    check(lambda x: (tf.math.top_k(x, 2), raw.NthElement(input=x, n=1)), f32(2, E, 3), opsets=(11, 18))
+    check(lambda x: tf.math.top_k(x, 2), f32(E, 3), opsets=(9,))
+
+
 def test_top_k_with_k_as_an_attribute(tmp_path):
     """TensorFlow no longer builds this op, so the graph is edited."""
     with tf.Graph().as_default() as graph:

@@ -168,6 +168,13 @@ def test_gather_nd(indices):
     check(tf.gather_nd, f32(L, 3, 4), i32(*indices, lo=0, hi=3))
 
 
+def test_gather_blocks_of_strings():
+    def fn(x, i):
+        return x[:, 0], tf.gather(x, i, axis=1), tf.gather(x, i, batch_dims=1), tf.gather_nd(x, i * 0)
+
+    check(fn, string(N, 3, 2), i32(N, 2, lo=0, hi=3))
+
+
 def test_gather_nd_ignoring_bad_indices():
     check(lambda x, i: tf.gather_nd(x, i, bad_indices_policy="IGNORE"), f32(L, 3, 2), i32(9, 2, lo=-1, hi=5))
 

@@ -74,19 +74,41 @@ Values UnravelIndex(OpContext& op) {
   return {b.Cast(MoveAxis(b, Coordinates(b, op.Input(0), op.Input(1)), -1, 0), op.OutputType())};
 }
 
-// Both TensorFlow and ONNX put the lower index first among equals.
+// The values and indices of the `k` extremes along the last axis. Like TensorFlow, ONNX puts the lower index first
+// among equals.
+Values Extremes(Builder& b, Value* x, const Operand& k, bool largest) {
+  Attrs attrs = {{"axis", -1}};
+  if (!largest) attrs.Set("largest", 0);
+  Value* batch = b.ShapeOf(x, 0, -1);
+  Value* has_rows = b.Min(ProductOf(b, batch), 1);
+  if (has_rows->ConstantScalar() == 1) return b.MultiOp("TopK", {x, b.Vector({k})}, attrs, 2);
+
+  // Given no rows, ONNX Runtime divides by zero and takes the process down, unless k is zero too.
+  Values results;
+  if (b.opset() >= 10) {
+    results = b.MultiOp("TopK", {x, b.Vector({b.Mul(has_rows, k)})}, attrs, 2);
+  } else {
+    // Here k is an attribute, so a spare row stands in.
+    Value* length = b.DimOf(x, -1);
+    Value* rows = b.Concat({b.Reshape(x, {-1, length}), b.Fill({1, length}, x->dtype(), 0)}, 0);
+    results = b.MultiOp("TopK", {rows, b.Vector({k})}, attrs, 2);
+    for (Value*& result : results) result = b.Slice(result, 0, 0, -1);
+  }
+  for (Value*& result : results) result = b.Reshape(result, {batch, k});
+  return results;
+}
+
 Values TopK(OpContext& op) {
   Builder& b = op.builder();
   const Operand k = op.inputs().size() > 1 ? IntInput(op, 1) : Operand(op.Int("k"));
-  const Values top = b.MultiOp("TopK", {op.Input(0), b.Vector({k})}, {{"axis", -1}}, 2);
+  const Values top = Extremes(b, op.Input(0), k, /*largest=*/true);
   return {top[0], b.Cast(top[1], op.OutputType(1))};
 }
 
 Values NthElement(OpContext& op) {
   Builder& b = op.builder();
   const Operand n = IntInput(op, 1);
-  const Attrs attrs = {{"axis", -1}, {"largest", op.Int("reverse")}};
-  return {b.Gather(b.MultiOp("TopK", {op.Input(0), b.Vector({b.Add(n, 1)})}, attrs, 2)[0], n, -1)};
+  return {b.Gather(Extremes(b, op.Input(0), b.Add(n, 1), op.Bool("reverse"))[0], n, -1)};
 }
 
 // A tie counts as inside. A target that is no class, or a row that is not all finite, gives false.
