@@ -98,6 +98,9 @@ void RespellNode(Node& node, int opset) {
     node.SetInput(former.input, nullptr);
   }
   if (node.Is("Resize")) RespellResize(node, opset);
+  Values inputs = node.inputs();
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+  if (inputs.size() != node.inputs().size()) node.SetInputs(std::move(inputs));
   if (node.Is("GridSample") && opset < 20 && attrs.String("mode", "nearest") != "nearest") {
     attrs.Set("mode", "bi" + attrs.String("mode"));
   }
