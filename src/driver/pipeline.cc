@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/text.h"
+#include "legalize/half_precision.h"
 #include "legalize/passes.h"
 #include "optimize/passes.h"
 #include "rewrite/patterns.h"
@@ -14,8 +15,9 @@
 namespace tf2onnx {
 namespace {
 
-std::vector<Pass> AllPasses() {
+std::vector<Pass> AllPasses(bool half_precision) {
   std::vector<Pass> passes = OptimizationPasses();
+  if (half_precision) passes.push_back(HalfPrecisionPass());
   for (Pass& pass : LegalizationPasses()) passes.push_back(std::move(pass));
   return passes;
 }
@@ -52,7 +54,7 @@ class Pipeline {
     // These run after a failure too, so that one run reports what the legalizer cannot do either.
     PassContext context{target_, result_.diagnostics};
     const size_t lowering_failures = result_.diagnostics.failures().size();
-    for (const Pass& pass : AllPasses()) {
+    for (const Pass& pass : AllPasses(options_.half_precision)) {
       if (!IsEnabled(pass)) continue;
       pass.run(*model, context);
       Finished(pass.name, *model);
@@ -122,7 +124,7 @@ PipelineResult RunPipeline(const PipelineOptions& options) {
 
 std::vector<std::string> OptionalPassNames() {
   std::vector<std::string> names;
-  for (const Pass& pass : AllPasses()) {
+  for (const Pass& pass : AllPasses(false)) {
     if (!pass.is_required && std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
   }
   return names;

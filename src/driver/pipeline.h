@@ -24,6 +24,7 @@ struct PipelineOptions {
   int opset = kDefaultOpset;
   Runtime runtime = Runtime::kOnnxRuntime;
   bool optimize = true;
+  bool half_precision = false;
   std::vector<std::string> disabled_passes{};
   const Registry* registry = nullptr;  // The built-in one if null.
   StageObserver on_stage{};

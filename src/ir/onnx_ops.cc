@@ -33,6 +33,6 @@ bool IsReduction(std::string_view op) { return op.starts_with("Reduce"); }
 
 bool IsRandom(std::string_view op) { return op.starts_with("Random") || op == "Multinomial" || op == "Bernoulli"; }
 
-bool IsOpaque(std::string_view op) { return op.find('.') != std::string_view::npos && !op.starts_with("ai.onnx."); }
+bool IsOpaque(std::string_view op) { return op.find('.') != std::string_view::npos && !op.starts_with("ai.onnx.ml."); }
 
 }  // namespace tf2onnx

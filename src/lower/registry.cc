@@ -50,7 +50,7 @@ void Registry::AddResolvedOnImport(std::initializer_list<std::string_view> ops, 
 }
 
 const OpEntry& Registry::Find(std::string_view op, int opset, bool is_complex) const {
-  const Table& table = (is_complex && complex_.contains(op)) || !real_.contains(op) ? complex_ : real_;
+  const Table& table = is_complex && complex_.contains(op) ? complex_ : real_;
   const auto entries = table.find(op);
   if (entries == table.end()) Refuse("the op is not supported");
 

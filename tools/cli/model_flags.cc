@@ -99,6 +99,7 @@ std::vector<Flag> ConversionFlags(PipelineOptions& options) {
         [&](const std::string& text) { options.opset = ParseInteger("--opset", text); }},
        {"--target", "NAME", "The runtime to write for: onnxruntime (default) or tensorrt",
         [&](const std::string& text) { SetTargets(options, text); }},
+       {"--fp16", "", "Store and compute in float16, with float32 inputs and outputs", Switch(options.half_precision)},
        {"--rename-inputs", "LIST", "New names for all the inputs", Names(boundary.rename_inputs)},
        {"--rename-outputs", "LIST", "New names for all the outputs", Names(boundary.rename_outputs)},
        {"--inputs-as-nchw", "LIST", "Inputs to take with channels first", Names(boundary.inputs_as_nchw)},
