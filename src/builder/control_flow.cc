@@ -30,6 +30,24 @@ bool Widen(Type& assumed, const Type& actual, uint64_t first_varying_id) {
   return changed;
 }
 
+// A body may be invalid for the shapes that it starts with, in a branch that only later iterations take. This gives
+// up the empty dimensions first, then all of them, and returns whether there was anything left to give up.
+bool Loosen(std::vector<Type>& types, uint64_t first_varying_id) {
+  for (const bool only_empty : {true, false}) {
+    bool changed = false;
+    for (Type& type : types) {
+      if (!type.shape) continue;
+      for (Dim& dim : *type.shape) {
+        if (only_empty ? dim != 0 : dim.UsesSymbolSince(first_varying_id)) continue;
+        dim = Dim::Unknown();
+        changed = true;
+      }
+    }
+    if (changed) return true;
+  }
+  return false;
+}
+
 Type ScanType(Type step, const Dim& length, uint64_t first_varying_id) {
   if (!step.shape) return step;
   // After zero iterations, the runtime reports every dimension that is not static as zero.
@@ -41,8 +59,9 @@ Type ScanType(Type step, const Dim& length, uint64_t first_varying_id) {
 }  // namespace
 
 Values Builder::If(Value* condition, const Branch& then_branch, const Branch& else_branch) {
-  if (const std::optional<double> known = condition->ConstantScalar())
+  if (const std::optional<double> known = condition->ConstantScalar()) {
     return (*known != 0 ? then_branch : else_branch)(*this);
+  }
 
   const auto build = [&](const Branch& branch) {
     std::unique_ptr<Graph> region = graph().NewRegion();
@@ -79,7 +98,12 @@ Values Builder::Loop(Value* trips, Value* condition, const Values& initial, cons
     Values state;
     for (const Type& type : state_types) state.push_back(region->AddInput(type));
     Builder inner(*region, *target_, source_);
-    step = body(inner, iteration, state);
+    try {
+      step = body(inner, iteration, state);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnsupported || !Loosen(state_types, first_varying_id)) throw;
+      continue;
+    }
     if (step.state.size() != initial.size()) Refuse("the loop body changes the number of state values");
     widened = false;
     for (size_t i = 0; i < state.size(); ++i) widened |= Widen(state_types[i], step.state[i]->type(), first_varying_id);

@@ -1,0 +1,112 @@
+#include "lower/shared/regions.h"
+
+#include <tuple>
+
+#include "lower/shared/complex.h"
+
+namespace tf2onnx {
+namespace {
+
+bool IsHandle(const Value* value) { return value->dtype() == DType::kResource || value->dtype() == DType::kVariant; }
+
+bool IsVisibleIn(const Value* value, const Graph& graph) { return value->graph()->Encloses(&graph); }
+
+// Symbols may stand for one iteration or one branch only.
+Type StaticPart(Type type) {
+  if (!type.shape) return type;
+  for (Dim& dim : *type.shape) dim = dim.is_static() ? dim : Dim::Unknown();
+  return type;
+}
+
+size_t KnownFacts(const Type& type) {
+  size_t count = type.shape ? 1 : 0;
+  for (const Dim& dim : type.shape.value_or(Shape{})) count += dim.is_static() ? 1 : 0;
+  return count;
+}
+
+Value* IsNotZero(Builder& b, Value* x) {
+  return x->dtype() == DType::kString ? b.NotEqual(x, b.Scalar(DType::kString, 0)) : b.Cast(x, DType::kBool);
+}
+
+}  // namespace
+
+Value* Truth(Builder& b, Value* predicate) {
+  if (predicate->has_rank())
+    return predicate->rank() == 0 ? IsNotZero(b, predicate) : b.Greater(b.SizeOf(predicate), 0);
+  Value* elements = b.Concat({b.Reshape(IsNotZero(b, predicate), {-1}), b.Fill({1}, DType::kBool, 0)}, 0);
+  return b.And(b.Greater(b.SizeOf(predicate), 0), b.Or(b.Greater(b.RankOf(predicate), 0), b.Gather(elements, 0)));
+}
+
+Crossing::Crossing(Value* value, const Graph& outside) : dtype_(value->dtype()) {
+  if (IsList(value)) {
+    const List list = ListOf(value);
+    list_ = {.element = StaticPart(list.element),
+             .declared = list.declared && IsVisibleIn(list.declared, outside) ? list.declared : nullptr,
+             .is_complex = list.is_complex,
+             .is_ragged = list.is_ragged,
+             .is_blank = list.is_blank};
+    has_declared_ = list.declared != nullptr;
+    has_unwritten_ = list.sequence ? list.written != nullptr : list.size->ConstantScalar() != 0;
+  } else if (IsHandle(value)) {
+    if (!IsVisibleIn(value, outside)) Refuse("a ", dtype_, " value that is made in a branch cannot leave it");
+    handle_ = value;
+  }
+}
+
+bool Crossing::Widen(Value* value) {
+  if (value->dtype() != dtype_ || IsList(value) != list_.has_value()) {
+    Refuse("a value cannot be both ", dtype_, " and ", value->dtype());
+  }
+  if (handle_ && value != handle_) Refuse("choosing between ", dtype_, " values at run time has no ONNX form");
+  if (!list_) return false;
+
+  const List other = ListOf(value);
+  const auto description = [&] {
+    return std::tuple(list_->is_blank, KnownFacts(list_->element), list_->declared, has_declared_, has_unwritten_);
+  };
+  const auto before = description();
+  if (!other.is_blank) {
+    list_->element = list_->is_blank ? StaticPart(other.element) : Joined(list_->element, other.element);
+    list_->is_blank = false;
+  }
+  if (other.declared != list_->declared) list_->declared = nullptr;
+  has_declared_ &= other.declared != nullptr;
+  has_unwritten_ |= other.sequence ? other.written != nullptr : other.size->ConstantScalar() != 0;
+  return description() != before;
+}
+
+void Crossing::Pack(Builder& b, Value* value, Values& packed) {
+  if (IsList(value)) {
+    const List list = AsSequence(b, ListOf(value));
+    packed.push_back(list.sequence);
+    packed.push_back(list.written ? list.written : b.Fill({list.size}, DType::kBool, 1));
+    packed.push_back(list.declared ? list.declared : b.Vector(Ints{}));
+  } else if (IsComplex(value->dtype())) {
+    const Parts parts = ComplexParts(b, value);
+    packed.insert(packed.end(), {parts.re, parts.im});
+  } else if (!IsHandle(value)) {
+    packed.push_back(value);
+  }
+}
+
+Value* Crossing::Unpack(Builder& b, std::span<Value* const>& packed) const {
+  const auto take = [&] {
+    Value* value = packed.front();
+    packed = packed.subspan(1);
+    return value;
+  };
+  if (handle_) return handle_;
+  if (IsComplex(dtype_)) return MakeComplex(b, {take(), take()});
+  if (!list_) return take();
+
+  List list = *list_;
+  list.sequence = take();
+  list.size = b.Op("SequenceLength", {list.sequence});
+  Value* written = take();
+  Value* declared = take();
+  if (has_unwritten_) list.written = written;
+  if (has_declared_ && !list.declared) list.declared = declared;
+  return MakeList(b, list);
+}
+
+}  // namespace tf2onnx

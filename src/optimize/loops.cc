@@ -1,0 +1,208 @@
+#include "optimize/loops.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "ir/onnx_ops.h"
+#include "rewrite/patterns.h"
+
+namespace tf2onnx {
+namespace {
+
+// A Loop's inputs, and its body's, start with the trip count and the condition. Its body's outputs start with the
+// condition.
+constexpr size_t kFirstStateInput = 2;
+constexpr size_t kFirstStateOutput = 1;
+
+size_t StateCount(const Node& loop) { return loop.region(0).inputs().size() - kFirstStateInput; }
+
+bool IsOutside(const Value* value, const Graph& region) { return !value || !region.Encloses(value->graph()); }
+
+// Replaces `node` by one with `inputs` and the same regions, which has only the outputs that are `kept`.
+void KeepOutputs(Node& node, const Values& inputs, const std::vector<bool>& kept) {
+  const auto count = static_cast<size_t>(std::ranges::count(kept, true));
+  Node* smaller = node.graph()->InsertBefore(&node, node.op(), inputs, node.attrs(), count);
+  smaller->set_source(node.source());
+  for (std::unique_ptr<Graph>& region : node.TakeRegions()) smaller->AddRegion(std::move(region));
+  size_t next = 0;
+  for (Value* output : node.outputs()) {
+    if (!kept[output->index()]) continue;
+    Value* replacement = smaller->output(next++);
+    replacement->set_type(output->type());
+    replacement->set_name(output->name());
+    output->ReplaceAllUsesWith(replacement);
+  }
+  node.graph()->Erase(&node);
+}
+
+Values Kept(const Values& values, size_t first, const std::vector<bool>& kept) {
+  Values result;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i < first || kept[i - first]) result.push_back(values[i]);
+  }
+  return result;
+}
+
+bool SimplifyIf(Node& node) {
+  if (const std::optional<double> condition = node.input(0)->ConstantScalar()) {
+    const Graph& taken = node.region(*condition != 0 ? 0 : 1);
+    for (Node* inner : taken.Nodes()) node.graph()->MoveBefore(&node, inner);
+    ReplaceNode(node, Values(taken.outputs()), node.graph()->NextValueId());
+    return true;
+  }
+  std::vector<bool> kept;
+  for (Value* output : node.outputs()) {
+    Value* result = node.region(0).outputs()[output->index()];
+    if (result == node.region(1).outputs()[output->index()]) output->ReplaceAllUsesWith(result);
+    kept.push_back(!output->uses().empty());
+  }
+  if (std::ranges::count(kept, false) == 0) return false;
+  for (const auto& region : node.regions()) region->SetOutputs(Kept(region->outputs(), 0, kept));
+  KeepOutputs(node, Values(node.inputs()), kept);
+  return true;
+}
+
+// Reads state that never changes from outside the loop, which leaves it dead.
+void BypassUnchangedState(const Node& loop) {
+  const Graph& body = loop.region(0);
+  for (size_t i = 0; i < StateCount(loop); ++i) {
+    Value* initial = loop.input(kFirstStateInput + i);
+    Value* state = body.inputs()[kFirstStateInput + i];
+    const Value* next = body.outputs()[kFirstStateOutput + i];
+    if (next != state && next != initial) continue;
+    state->ReplaceAllUsesWith(initial);
+    loop.output(i)->ReplaceAllUsesWith(initial);
+  }
+}
+
+// The outputs that are used, and the state that they or the condition depend on.
+std::vector<bool> LiveOutputs(const Node& loop) {
+  const Graph& body = loop.region(0);
+  std::vector<bool> live(loop.outputs().size());
+  Values pending = {body.outputs()[0]};
+  const auto revive = [&](size_t index) {
+    if (!live[index]) pending.push_back(body.outputs()[kFirstStateOutput + index]);
+    live[index] = true;
+  };
+  for (const Value* output : loop.outputs()) {
+    if (!output->uses().empty()) revive(output->index());
+  }
+  absl::flat_hash_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (IsOutside(value, body)) continue;
+    const Node* node = value->producer();
+    if (node == nullptr) {
+      if (const auto index = static_cast<size_t>(value->index()); index >= kFirstStateInput)
+        revive(index - kFirstStateInput);
+    } else if (seen.insert(node).second) {
+      pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
+      if (node->regions().empty()) continue;
+      for (Value* captured : CapturedValues(*node)) pending.push_back(captured);
+    }
+  }
+  return live;
+}
+
+bool RemoveDeadOutputs(Node& loop) {
+  const std::vector<bool> live = LiveOutputs(loop);
+  if (std::ranges::count(live, false) == 0) return false;
+  Graph& body = loop.region(0);
+  body.SetOutputs(Kept(body.outputs(), kFirstStateOutput, live));
+  RemoveDeadNodes(body);
+  for (size_t i = StateCount(loop); i-- > 0;) {
+    if (!live[i]) body.RemoveInput(kFirstStateInput + i);
+  }
+  KeepOutputs(loop, Kept(loop.inputs(), kFirstStateInput, live), live);
+  return true;
+}
+
+bool AlwaysRuns(const Node& loop) {
+  if (loop.input(1) && loop.input(1)->ConstantScalar() != 1) return false;
+  if (!loop.input(0)) return true;
+  const std::optional<Shape> trips = loop.input(0)->Elements();
+  return trips && trips->at(0).IsAtLeast(1);
+}
+
+bool BroadcastsSurely(const Node& node) {
+  const Value* result = node.output();
+  return result->has_rank() && std::ranges::all_of(node.inputs(), [&](const Value* input) {
+           for (int64_t back = 1; input->has_rank() && back <= input->rank(); ++back) {
+             if (input->dim(-back) != 1 && input->dim(-back) != result->dim(-back)) return false;
+           }
+           return input->has_rank();
+         });
+}
+
+// Outside the loop a node runs even where the body would not, as x[0] must not for an empty x.
+bool CannotFail(const Node& node) {
+  if (node.Is("Identity")) return false;  // It holds a fact that may be true only inside.
+  if (node.Is("Shape") || node.Is("Size")) return true;
+  const Value* x = node.input(0);
+  if (!x || !x->has_rank() || x->dtype() == DType::kString) return false;
+  if (IsUnaryElementwise(node.op()) || node.Is("Transpose")) return true;
+  if (IsBroadcasting(node.op()))
+    return (IsFloat(x->dtype()) || (!node.Is("Div") && !node.Is("Mod"))) && BroadcastsSurely(node);
+  const auto is_constant = [](const Value* input) { return !input || input->constant(); };
+  const bool has_constant_operands = std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_constant);
+  if (node.Is("Unsqueeze") || node.Is("Slice")) return has_constant_operands;
+  if (node.Is("MatMul"))
+    return x->rank() >= 2 && node.input(1)->has_rank() && node.input(1)->rank() == 2 &&
+           x->dim(-1) == node.input(1)->dim(0);
+  if (node.Is("ConstantOfShape")) {
+    const std::optional<Shape> dims = x->Elements();
+    return dims && std::ranges::all_of(*dims, [](const Dim& dim) { return dim.IsAtLeast(0); });
+  }
+  if (node.Is("Gather")) {
+    const std::optional<Ints> indices = node.input(1)->ConstantInts();
+    const Dim& size = x->dim(node.attrs().Int("axis", 0));
+    return indices && size.is_static() &&
+           std::ranges::all_of(*indices, [&](int64_t index) { return index >= -size.value() && index < size.value(); });
+  }
+  // Inference has checked these, if it knows every shape.
+  const auto is_static = [](const Value* input) { return input->StaticDims().has_value(); };
+  if (node.Is("Concat")) return std::ranges::all_of(node.inputs(), is_static);
+  return (node.Is("Reshape") || node.Is("Squeeze") || node.Is("Split")) && is_static(x) && has_constant_operands;
+}
+
+bool HoistInvariants(Node& loop) {
+  const Graph& body = loop.region(0);
+  const bool always_runs = AlwaysRuns(loop);
+  bool changed = false;
+  for (Node* node : body.Nodes()) {
+    if (!node->regions().empty() || IsOpaque(node->op()) || IsRandom(node->op())) continue;
+    if (!std::ranges::all_of(node->inputs(), [&](const Value* input) { return IsOutside(input, body); })) continue;
+    if (!always_runs && !CannotFail(*node)) continue;
+    loop.graph()->MoveBefore(&loop, node);
+    changed = true;
+  }
+  return changed;
+}
+
+bool SimplifyLoop(Node& loop) {
+  BypassUnchangedState(loop);
+  const bool has_hoisted = HoistInvariants(loop);
+  return RemoveDeadOutputs(loop) || has_hoisted;
+}
+
+}  // namespace
+
+void OptimizeLoops(Graph& graph, PassContext& context) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    // Later and inner nodes go first, so that what they release counts for the others.
+    std::vector<Node*> nodes = graph.NodesWithRegions();
+    std::erase_if(nodes, [](const Node* node) { return !node->Is("If") && !node->Is("Loop"); });
+    if (nodes.empty()) return;
+    RemoveDeadNodes(graph);
+    std::ranges::reverse(nodes);
+    for (Node* node : nodes) {
+      if (!node->is_erased()) changed |= node->Is("If") ? SimplifyIf(*node) : SimplifyLoop(*node);
+    }
+    if (changed) ApplyPatterns(graph, {}, context.target);
+  }
+}
+
+}  // namespace tf2onnx

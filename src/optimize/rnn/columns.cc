@@ -1,0 +1,211 @@
+#include "optimize/rnn/columns.h"
+
+#include <algorithm>
+
+namespace tf2onnx {
+namespace {
+
+// Bounds every search. Cells are small, so whatever needs more is not one.
+constexpr int kMostSteps = 64;
+
+std::optional<int64_t> WidthOf(const Value* x) {
+  if (!x->has_rank() || x->rank() != 2 || !x->dim(1).is_static()) return std::nullopt;
+  return x->dim(1).value();
+}
+
+bool IsAlongColumns(const Node& node) { return node.attrs().Int("axis", 0) == 1 || node.attrs().Int("axis", 0) == -1; }
+
+// Where a Slice of whole, consecutive columns starts.
+std::optional<int64_t> FirstColumn(const Node& slice) {
+  const std::optional<int64_t> width = WidthOf(slice.input(0));
+  const std::optional<Ints> starts = slice.input(1)->ConstantInts();
+  if (!width || !starts || slice.input(0)->dim(0) != slice.output()->dim(0)) return std::nullopt;
+  if (slice.input(4) && (!slice.input(4)->constant() || slice.input(4)->constant()->UniformValue() != 1))
+    return std::nullopt;
+  const std::optional<Ints> axes = slice.input(3) ? slice.input(3)->ConstantInts() : Iota(0, std::ssize(*starts));
+  if (!axes) return std::nullopt;
+  for (size_t i = 0; i < axes->size(); ++i) {
+    const int64_t start = starts->at(i);
+    if (NormalizeAxis((*axes)[i], 2) == 1) return std::clamp<int64_t>(start < 0 ? start + *width : start, 0, *width);
+  }
+  return 0;
+}
+
+bool IsOnes(const Value* x) {
+  if (const Node* fill = x->ProducerIf("ConstantOfShape")) {
+    return fill->attrs().Has("value") && fill->attrs().TensorValue("value").UniformValue() == 1;
+  }
+  return x->constant() && x->constant()->UniformValue() == 1;
+}
+
+Columns StepBack(const Columns& columns) {
+  const Node* node = columns.value->producer();
+  if (node == nullptr) return {};
+  const auto in = [&](Value* input, int64_t shift) {
+    return WidthOf(input) ? Columns{input, columns.begin + shift, columns.width} : Columns{};
+  };
+  if (node->Is("Identity")) return in(node->input(0), 0);
+  if (node->Is("Slice")) {
+    const std::optional<int64_t> first = FirstColumn(*node);
+    return first ? in(node->input(0), *first) : Columns{};
+  }
+  if (node->Is("Mul")) {
+    // Outside training, Keras multiplies by a dropout mask of ones.
+    for (const size_t kept : {0, 1}) {
+      if (IsOnes(node->input(1 - kept)) && node->input(kept)->type() == columns.value->type())
+        return in(node->input(kept), 0);
+    }
+    return {};
+  }
+  if ((!node->Is("Split") && !node->Is("Concat")) || !IsAlongColumns(*node)) return {};
+  int64_t offset = 0;
+  for (Value* part : node->Is("Split") ? node->outputs() : node->inputs()) {
+    const std::optional<int64_t> width = WidthOf(part);
+    if (!width) return {};
+    if (node->Is("Split") && part == columns.value) return in(node->input(0), offset);
+    if (node->Is("Concat") && columns.begin >= offset && columns.begin + columns.width <= offset + *width) {
+      return in(part, -offset);
+    }
+    offset += *width;
+  }
+  return {};
+}
+
+class AffineExpander {
+ public:
+  AffineExpander(Builder& b, const Graph& body) : b_(b), body_(body) {}
+
+  Affine Expand(const Columns& columns) {
+    const Node* node = columns.value->producer();
+    std::optional<Affine> form;
+    if (node && !IsInvariant(columns.value) && ++steps_ < kMostSteps) {
+      if (node->Is("Add") || node->Is("Sub") || node->Is("Sum")) form = ExpandSum(*node, columns);
+      if (node->Is("Mul")) form = ExpandProduct(*node, columns);
+      if (node->Is("MatMul")) form = ExpandMatMul(*node, columns);
+    }
+    return form.value_or(Affine{.terms = {{columns}}});
+  }
+
+ private:
+  bool IsInvariant(const Value* x) const { return !body_.Encloses(x->graph()); }
+
+  // One number for each column, if `x` is the same in every step and every row.
+  Value* RowOf(Value* x, const Columns& columns) {
+    if (!IsInvariant(x) || !x->has_rank() || (x->rank() == 2 && x->dim(0) != 1)) return nullptr;
+    if (ElementCount(x->shape()) == 1) return b_.Expand(b_.AsScalar(x), {columns.width});
+    return x->dim(-1) == columns.value->dim(1) ? SliceLike(b_, b_.Reshape(x, {-1}), columns) : nullptr;
+  }
+
+  std::optional<Affine> ExpandSum(const Node& node, const Columns& columns) {
+    Affine sum;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      Affine addend = {.bias = RowOf(node.input(i), columns)};
+      if (addend.bias == nullptr) {
+        const Columns operand = OperandOf(columns, i);
+        if (!operand) return std::nullopt;
+        addend = Expand(operand);
+      }
+      if (node.Is("Sub") && i == 1) addend = Scaled(b_, addend, b_.Fill({columns.width}, columns.value->dtype(), -1));
+      sum.terms.insert(sum.terms.end(), addend.terms.begin(), addend.terms.end());
+      sum.bias = SumOf(b_, sum.bias, addend.bias);
+    }
+    return sum;
+  }
+
+  std::optional<Affine> ExpandProduct(const Node& node, const Columns& columns) {
+    for (const size_t side : {0, 1}) {
+      const Columns operand = OperandOf(columns, side);
+      Value* factors = operand ? RowOf(node.input(1 - side), columns) : nullptr;
+      if (factors) return Scaled(b_, Expand(operand), factors);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Affine> ExpandMatMul(const Node& node, const Columns& columns) {
+    Value* weights = node.input(1);
+    const std::vector<Columns> pieces = PiecesOf(node.input(0));
+    if (!IsInvariant(weights) || !WidthOf(weights) || pieces.empty()) return std::nullopt;
+    Affine form;
+    for (const Columns& piece : pieces) {
+      Value* rows = b_.Slice(weights, 0, piece.begin, piece.begin + piece.width);
+      form.terms.push_back({Traced(piece), SliceLike(b_, rows, columns)});
+    }
+    return form;
+  }
+
+  Builder& b_;
+  const Graph& body_;
+  int steps_ = 0;
+};
+
+void CollectWidths(const Value* matrix, int depth, Ints& widths) {
+  const Node* node = matrix->producer();
+  const auto has_width = [](const Value* part) { return WidthOf(part).has_value(); };
+  if (node && depth < kMostSteps && node->Is("Concat") && IsAlongColumns(*node) && std::ssize(widths) < kMostSteps &&
+      std::ranges::all_of(node->inputs(), has_width)) {
+    for (const Value* part : node->inputs()) CollectWidths(part, depth + 1, widths);
+    return;
+  }
+  if (node && depth < kMostSteps && node->Is("Where")) {
+    for (const size_t side : {1, 2}) {
+      const Value* choice = node->input(side);
+      if (choice->ProducerIf("Concat") && WidthOf(choice) == WidthOf(matrix))
+        return CollectWidths(choice, depth + 1, widths);
+    }
+  }
+  widths.push_back(matrix->dim(1).value());
+}
+
+}  // namespace
+
+Columns Traced(Columns columns) {
+  for (int step = 0; columns && step < kMostSteps; ++step) {
+    const Columns earlier = StepBack(columns);
+    if (!earlier) break;
+    columns = earlier;
+  }
+  return columns;
+}
+
+Columns OperandOf(const Columns& columns, size_t index) {
+  Value* input = columns.value->producer()->input(index);
+  return WidthOf(input) == WidthOf(columns.value) ? Traced({input, columns.begin, columns.width}) : Columns{};
+}
+
+std::vector<Columns> PiecesOf(Value* matrix) {
+  if (!WidthOf(matrix)) return {};
+  Ints widths;
+  CollectWidths(matrix, 0, widths);
+  std::vector<Columns> pieces;
+  int64_t begin = 0;
+  for (const int64_t width : widths) {
+    if (width == 0) return {};
+    pieces.push_back({matrix, begin, width});
+    begin += width;
+  }
+  return pieces;
+}
+
+Value* SliceLike(Builder& b, Value* x, const Columns& columns) {
+  return b.Slice(x, -1, columns.begin, columns.begin + columns.width);
+}
+
+Affine AffineOf(Builder& b, const Graph& body, const Columns& columns) {
+  return AffineExpander(b, body).Expand(columns);
+}
+
+Affine Scaled(Builder& b, Affine form, Value* factors) {
+  for (AffineTerm& term : form.terms) {
+    Value*& weights = term.matrix ? term.matrix : term.scales;
+    weights = weights ? b.Mul(weights, factors) : factors;
+  }
+  if (form.bias) form.bias = b.Mul(form.bias, factors);
+  return form;
+}
+
+Value* SumOf(Builder& b, Value* x, Value* y) {
+  if (x && y) return b.Add(x, y);
+  return x ? x : y;
+}
+
+}  // namespace tf2onnx
