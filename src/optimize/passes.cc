@@ -1,6 +1,8 @@
 #include "optimize/passes.h"
 
 #include "optimize/layout.h"
+#include "optimize/loops.h"
+#include "optimize/rnn/fuse.h"
 #include "optimize/rules.h"
 
 namespace tf2onnx {
@@ -28,9 +30,11 @@ std::vector<Pass> OptimizationPasses() {
       // Before a flatten merges with the reshape ahead of it, and so can no longer cancel.
       PatternPass("drop-flattening", {AddFlatteningPatterns}),
       simplify,
+      {"simplify-loops", OptimizeLoops},
       // Fusions need the arithmetic as it was written, before parts of it vanish into weights.
       {"fuse-normalizations", FuseNormalizations},
       {"fuse-activations", FuseActivations},
+      {"fuse-recurrent", FuseRecurrentLoops},
       fold,
       {"layout", OptimizeLayout},
       shapes,
