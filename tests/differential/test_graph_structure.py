@@ -22,6 +22,10 @@ def test_nested_calls_with_list_outputs():
     check(twice, f32(N, 5))
 
 
+def test_batch_function_is_a_call():
+    check_v1(lambda x: tf.nondifferentiable_batch_function(1, 64, 1)(tf.exp)(x), f32(N, 2))
+
+
 def test_ops_without_a_value_vanish():
     def noisy(x):
         checks = [tf.raw_ops.Assert(condition=tf.size(x) > 0, data=[x]), tf.print(""), tf.no_op()]
