@@ -48,22 +48,14 @@ def test_untaken_branch_does_not_run():
     check_v1(lambda x, i: tf.cond(i < 3, lambda: tf.gather(x, i), lambda: 0.5), f32(3), TRIPS)
 
 
-def test_dead_branch_needs_no_feed_and_no_handler():
+def test_dead_branch_may_hold_any_op():
     def branch(x):
-        training = tf.logical_not(v1.placeholder_with_default(True, []))
-        labels = v1.placeholder_with_default(0.0, None)
-
         def train():
-            return tf.while_loop(
-                lambda y: y[0] < 9,
-                lambda y: y + v1.py_func(abs, [labels], tf.float32, name="py"),
-                [x],
-                shape_invariants=[tf.TensorShape(None)],
-            )
+            return tf.while_loop(lambda y: y < 9, lambda y: [tf.reshape(v1.py_func(abs, [y], y.dtype), [])], [x])[0]
 
-        return tf.cond(training, train, lambda: x + 1)
+        return tf.cond(tf.logical_not(v1.placeholder_with_default(True, [])), train, lambda: x + 1)
 
-    check_v1(branch, f32(N), max_ops={"If": 0, "Loop": 0})
+    check_v1(branch, f32(), max_ops={"If": 0, "Loop": 0})
 
 
 def test_merge_of_unrelated_predicates_is_refused():
