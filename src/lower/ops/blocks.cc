@@ -100,14 +100,14 @@ class DilatedConvolution {
     for (int64_t axis = 0; axis < std::ssize(axes_); ++axis) {
       if (axes_[axis].origin != axis) return nullptr;
     }
-    return has_convolved_ && std::ssize(axes_) > blocks_.count() ? x : nullptr;
+    return has_convolved_ ? x : nullptr;
   }
 
  private:
   static constexpr size_t kMostSteps = 10;
 
   struct Axis {
-    int64_t origin = -1;  // In the image, or -1 for an added unit axis.
+    int64_t origin = 0;  // In the image.
     int64_t block = 1;
     int64_t before = 0;  // Padding that is left to the Conv node.
     int64_t after = 0;
@@ -170,15 +170,8 @@ class DilatedConvolution {
     Values inputs = step.inputs();
     inputs[0] = x;
     Attrs attrs = step.attrs();
-    const std::optional<Ints> listed = step.input(1) ? step.input(1)->ConstantInts() : std::nullopt;
     if (step.Is("Transpose")) {
       axes_ = Permuted(axes_, attrs.IntList("perm"));
-    } else if (step.Is("Unsqueeze") && listed && listed->size() == 1) {
-      axes_.insert(axes_.begin() + NormalizeAxis(listed->front(), x->rank() + 1), Axis{});
-    } else if (step.Is("Squeeze") && listed && listed->size() == 1) {
-      const auto axis = axes_.begin() + NormalizeAxis(listed->front(), x->rank());
-      if (axis->origin >= 0) return nullptr;
-      axes_.erase(axis);
     } else if (step.Is("Conv") ? !Dilate(attrs) : !(has_convolved_ && TreatsPixelsAlike(step))) {
       return nullptr;
     }

@@ -18,14 +18,15 @@ Value* OnnxWeights(Builder& b, Value* filter, int64_t rank) {
   return b.Transpose(filter, Concatenated({rank - 1, rank - 2}, Iota(0, rank - 2)));
 }
 
-// [height, width, channels, multiplier] to [channels * multiplier, 1, height, width].
+// From [kernel..., channels, multiplier] to [channels * multiplier, 1, kernel...].
 Value* DepthwiseWeights(Builder& b, Value* filter) {
-  if (filter->dim(3) == 1) return b.Transpose(filter, {2, 3, 0, 1});
-  return OnnxWeights(b, b.Reshape(filter, {b.ShapeOf(filter, 0, 2), 1, -1}), 4);
+  const int64_t rank = filter->rank();
+  if (filter->dim(-1) == 1) return b.Transpose(filter, Concatenated({rank - 2, rank - 1}, Iota(0, rank - 2)));
+  return OnnxWeights(b, b.Reshape(filter, {b.ShapeOf(filter, 0, rank - 2), 1, -1}), rank);
 }
 
 int64_t DepthwiseGroups(const Value* filter, const Dim& channels) {
-  if (filter->dim(2).is_static()) return filter->dim(2).value();
+  if (filter->dim(-2).is_static()) return filter->dim(-2).value();
   if (!channels.is_static()) Refuse("the number of channels must be known");
   return channels.value();
 }
@@ -40,7 +41,11 @@ int64_t ImpliedGroups(const Dim& channels, const Value* weights) {
   return channels.value() / depth.value();
 }
 
-ImageLayout LayoutOf(const OpContext& op) { return {op, std::ssize(op.IntList("strides"))}; }
+ImageLayout LayoutOf(const OpContext& op) {
+  const Ints& strides = op.IntList("strides");
+  if (strides.size() < 3) Refuse("strides ", ToString(strides), " have no entry for a spatial axis");
+  return {op, std::ssize(strides)};
+}
 
 Window WindowOf(const OpContext& op, const ImageLayout& layout, Value* weights) {
   return Window::Of(op, layout, op.IntList("strides"), op.attrs().IntList("dilations", {}))
@@ -66,9 +71,9 @@ Values Conv(OpContext& op) {
 
 Values DepthwiseConv(OpContext& op) {
   Builder& b = op.builder();
-  const ImageLayout layout(op, 4);
+  const ImageLayout layout = LayoutOf(op);
   Value* x = layout.ToOnnx(b, op.Input(0));
-  Value* filter = WithRank(b, op.Input(1), 4);
+  Value* filter = WithRank(b, op.Input(1), layout.rank());
   Value* weights = DepthwiseWeights(b, filter);
   Value* y = Convolve(b, x, weights, WindowOf(op, layout, weights), DepthwiseGroups(filter, x->dim(1)));
   return {layout.FromOnnx(b, y)};
@@ -78,14 +83,14 @@ Values DepthwiseConv(OpContext& op) {
 Values ConvBackpropInput(OpContext& op) {
   Builder& b = op.builder();
   const ImageLayout layout = LayoutOf(op);
-  const bool takes_image = op.name() == "Conv3DBackpropInput" || op.name() == "Conv2DBackpropInputV2";
+  const bool takes_image = op.name() == "Conv3DBackpropInput";
   Value* shape = takes_image ? b.ShapeOf(WithRank(b, op.Input(0), layout.rank())) : b.Int64(op.Input(0));
   // Conv2DBackpropInput also takes just the height and the width.
   const bool is_spatial = shape->StaticDims() == Ints{layout.rank() - 2};
   Values sizes;
   if (!shape->StaticDims()) {
-    Value* padded = b.Where(b.Equal(b.SizeOf(shape), layout.rank()), layout.SpatialAxes()[0], 0);
-    for (int64_t i = 0; i + 2 < layout.rank(); ++i) sizes.push_back(b.Gather(shape, b.Add(padded, i)));
+    Value* first = b.Where(b.Equal(b.SizeOf(shape), layout.rank()), layout.SpatialAxes()[0], 0);
+    for (int64_t i = 0; i + 2 < layout.rank(); ++i) sizes.push_back(b.Gather(shape, b.Add(first, i)));
   } else {
     for (const int64_t axis : is_spatial ? Iota(0, layout.rank() - 2) : layout.SpatialAxes()) {
       sizes.push_back(b.Gather(shape, axis));
@@ -223,12 +228,11 @@ Values XlaConv(OpContext& op) {
 void RegisterConvolutionOps(Registry& registry) {
   const std::string groups = "Grouping needs the depths of the image and the filter to be known.";
   const std::string channels = "The number of channels must be known.";
-  registry.Add({"Conv", "Conv2D", "Conv3D"}, Conv).Limits(groups);
-  registry.Add("DepthwiseConv2dNative", DepthwiseConv).Limits(channels);
-  registry
-      .Add({"Conv2DBackpropInput", "Conv2DBackpropInputV2", "Conv3DBackpropInput", "Conv3DBackpropInputV2"},
-           ConvBackpropInput)
-      .Limits(groups);
+  registry.Add({"Conv", "Conv3D"}, Conv).Limits(groups);
+  registry.Add("Conv2D", WithoutUnitAxis(Conv)).Limits(groups);
+  registry.Add("DepthwiseConv2dNative", WithoutUnitAxis(DepthwiseConv)).Limits(channels);
+  registry.Add("Conv2DBackpropInput", WithoutUnitAxis(ConvBackpropInput, 2)).Limits(groups);
+  registry.Add({"Conv3DBackpropInput", "Conv3DBackpropInputV2"}, ConvBackpropInput).Limits(groups);
   registry.Add("DepthwiseConv2dNativeBackpropInput", ConvBackpropInput).Limits(channels);
   registry.Add({"_FusedConv2D", "_FusedDepthwiseConv2dNative"}, FusedConv)
       .Limits("Fuses BiasAdd, Add, FusedBatchNorm, Relu, Relu6, Elu, LeakyRelu, Sigmoid and Tanh.");

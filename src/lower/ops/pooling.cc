@@ -15,7 +15,7 @@ Ints WindowList(const OpContext& op, const std::string& name) {
   return op.name().ends_with("V2") ? op.ConstantInts(name == "ksize" ? -2 : -1, name) : op.IntList(name);
 }
 
-ImageLayout LayoutOf(const OpContext& op) { return {op, op.name().find("3D") == std::string::npos ? 4 : 5}; }
+ImageLayout LayoutOf(const OpContext& op) { return {op, std::ssize(WindowList(op, "ksize"))}; }
 
 Window WindowOf(const OpContext& op, const ImageLayout& layout) {
   return Window::Of(op, layout, WindowList(op, "strides"))
@@ -82,7 +82,7 @@ Maxima FindMaxima(Builder& b, Value* x, const Window& window) {
 
 Values MaxPoolWithArgmax(OpContext& op) {
   Builder& b = op.builder();
-  const ImageLayout layout = LayoutOf(op);
+  const ImageLayout layout(op, 4);
   Value* x = layout.ToOnnx(b, op.Input(0));
   const Maxima maxima = FindMaxima(b, x, WindowOf(op, layout));
   Value* positions = layout.FromOnnx(b, maxima.positions);
@@ -97,7 +97,7 @@ Values MaxPoolWithArgmax(OpContext& op) {
 
 Values MaxPoolGrad(OpContext& op) {
   Builder& b = op.builder();
-  const ImageLayout layout = LayoutOf(op);
+  const ImageLayout layout(op, 4);
   const Window window = WindowOf(op, layout);
   Value* x = layout.ToOnnx(b, op.Input(0));
   const auto planes = [&](Value* image) {
@@ -162,9 +162,9 @@ Values Dilation(OpContext& op) {
 
 void RegisterPoolingOps(Registry& registry) {
   const std::string constant_window = "ksize and strides must be constant.";
-  registry.Add({"MaxPool", "MaxPool3D"}, MaxPool);
+  registry.Add({"MaxPool", "MaxPool3D"}, WithoutUnitAxis(MaxPool));
   registry.Add("MaxPoolV2", MaxPool).Limits(constant_window);
-  registry.Add({"AvgPool", "AvgPool3D"}, AvgPool);
+  registry.Add({"AvgPool", "AvgPool3D"}, WithoutUnitAxis(AvgPool));
   registry.Add("MaxPoolWithArgmax", MaxPoolWithArgmax);
   registry.Add("MaxPoolGrad", MaxPoolGrad);
   registry.Add("MaxPoolGradV2", MaxPoolGrad).Limits(constant_window);

@@ -54,6 +54,42 @@ std::optional<Attrs> StaticCropping(const Value* y, const Window& window, const 
   return attrs;
 }
 
+// Whether the node's result is squeezed, perhaps after a pointwise convolution, a bias and an activation.
+bool IsSqueezedSoon(const Node* node) {
+  for (int step = 0; step < 5 && node->outputs().size() == 1 && node->output()->HasOneUse(); ++step) {
+    node = node->output()->uses()[0].user;
+    if (node->Is("Squeeze")) return true;
+  }
+  return false;
+}
+
+// The spatial axis, 0 or 1, that was added to the image only to suit a 2-D op.
+std::optional<int64_t> AddedUnitAxis(const OpContext& op, const Value* image) {
+  if (!image->has_rank() || image->rank() != 4 || op.IntList("strides").size() != 4 || !IsSqueezedSoon(&op.node())) {
+    return std::nullopt;
+  }
+  const ImageLayout layout(op, 4);
+  const bool is_pool = op.attrs().Has("ksize");
+  if (is_pool ? op.IntList("ksize").size() != 4 || op.IntList("ksize")[layout.channel_axis()] != 1
+              : !op.Input(1)->has_rank() || op.Input(1)->rank() != 4) {
+    return std::nullopt;
+  }
+  const Node* unsqueeze = image->ProducerIf("Unsqueeze");
+  const std::optional<Ints> added = unsqueeze ? unsqueeze->input(1)->ConstantInts() : std::nullopt;
+  const Window window = Window::Of(op, layout, op.IntList("strides"), op.attrs().IntList("dilations", {}));
+  for (const int64_t i : {0, 1}) {
+    const int64_t axis = layout.SpatialAxes()[i];
+    const Dim kernel = is_pool ? Dim(op.IntList("ksize")[axis]) : op.Input(1)->dim(i);
+    // A transposed convolution could make more than one row out of one, given a stride.
+    const bool may_grow = image != op.Input(0) && window.strides[i] != 1;
+    if (added && Contains(NormalizeAxes(*added, 4), axis) && kernel == 1 && !may_grow && window.pads[i] == 0 &&
+        window.pads[i + 2] == 0) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 ImageLayout::ImageLayout(std::string_view data_format, int64_t rank)
@@ -227,6 +263,27 @@ Value* ConvolveTransposed(Builder& b, Value* y, Value* weights, const Window& wi
   }
   spatial.insert(spatial.begin(), {x->dim(0), x->dim(1)});
   return b.Assume(x, spatial);
+}
+
+Handler WithoutUnitAxis(Handler handler, int64_t image_index) {
+  return [handler = std::move(handler), image_index](OpContext& op) -> Values {
+    const std::optional<int64_t> unit = AddedUnitAxis(op, op.Input(image_index));
+    if (!unit || (image_index != 0 && op.Input(0)->StaticDims() != Ints{4})) return handler(op);
+    Builder& b = op.builder();
+    const int64_t axis = ImageLayout(op, 4).SpatialAxes()[*unit];
+    Attrs attrs;
+    for (const char* name : {"strides", "dilations", "ksize", "explicit_paddings"}) {
+      Ints list = op.attrs().IntList(name, {});
+      const int64_t width = std::ssize(list) / 4;
+      list.erase(list.begin() + axis * width, list.begin() + (axis + 1) * width);
+      if (op.attrs().Has(name)) attrs.Set(name, list);
+    }
+    Values inputs = op.inputs();
+    inputs[image_index] = b.Squeeze(inputs[image_index], {axis});
+    if (inputs.size() > 1) inputs[1] = b.Squeeze(inputs[1], {*unit});
+    if (image_index != 0) inputs[0] = b.Gather(inputs[0], b.Vector(Concatenated(Iota(0, axis), Iota(axis + 1, 4))));
+    return {b.Unsqueeze(op.LowerAs(op.name(), inputs, attrs)[0], {axis})};
+  };
 }
 
 Value* Patches(Builder& b, Value* x, const Window& window) {

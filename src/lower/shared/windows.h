@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "lower/op_context.h"
+#include "lower/registry.h"
 
 // Layouts and sliding windows, for convolutions, pools and patches. Images are channels first unless noted.
 
@@ -80,6 +80,11 @@ Value* Convolve(Builder& b, Value* x, Value* weights, const Window& window, int6
 // The gradient of Convolve with respect to an image of these spatial sizes.
 Value* ConvolveTransposed(Builder& b, Value* y, Value* weights, const Window& window, const Values& sizes,
                           int64_t groups = 1);
+
+// TensorFlow writes a 1-D convolution or pool as a 2-D one between ExpandDims and Squeeze. For such a node, this
+// runs `handler` without the unit axis, so that both cancel. The image is input `image_index`; if that is not
+// input 0, then input 0 is the result's shape.
+Handler WithoutUnitAxis(Handler handler, int64_t image_index = 0);
 
 // The windows of a channels-last image, as [batch, windows 0, kernel 0, windows 1, kernel 1, ..., channels].
 Value* Patches(Builder& b, Value* x, const Window& window);

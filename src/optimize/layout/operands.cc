@@ -75,6 +75,11 @@ MaybeRoles RolesByOp(const Node& node, const Ints& perm, const Target& target) {
   if (node.Is("Slice")) return ListedAxesRoles(node, rank, {1, 2, 4});
   if (node.Is("Pad")) return ListedAxesRoles(node, 2 * rank, {1});
   if (node.Is("Tile")) return OperandRoles{.per_axis = {1}};
+  // Runtimes expect to resize images along their last axes, but repeat a sequence along any.
+  if (node.Is("Resize") && rank == 3 && attrs.String("mode", "nearest") == "nearest" && !attrs.Has("axes") &&
+      IsConstant(node.input(2)) && node.input(3) == nullptr) {
+    return OperandRoles{.per_axis = {2}};
+  }
   if (node.Is("CumSum") && IsConstant(node.input(1))) return OperandRoles{.axes = {1}};
   if (node.Is("ArgMax") || node.Is("ArgMin")) {
     const int64_t axis = attrs.Int("axis", 0);

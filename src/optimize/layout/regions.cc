@@ -192,7 +192,8 @@ bool IsImageOp(const Node& node) {
   static const absl::flat_hash_set<std::string_view> ops = {
       "AveragePool",   "BatchNormalization",    "Conv", "ConvTranspose", "DepthToSpace", "GlobalAveragePool",
       "GlobalMaxPool", "InstanceNormalization", "LRN",  "MaxPool",       "Resize",       "SpaceToDepth"};
-  return ops.contains(node.op());
+  const bool is_sequence_resize = node.Is("Resize") && node.output()->has_rank() && node.output()->rank() == 3;
+  return ops.contains(node.op()) && !is_sequence_resize;
 }
 
 void PermuteRegions(Graph& graph, const Target& target) {

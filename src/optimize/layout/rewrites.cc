@@ -130,44 +130,6 @@ Values TransposeToReshape(Node& transpose, Builder& b) {
   return reshaped ? Values{reshaped} : Values{};
 }
 
-// One-dimensional windows.
-
-// Whether the only reader of `y`, after an optional Transpose, removes a unit axis.
-bool IsSqueezedNext(const Value* y) {
-  if (y->HasOneUse() && y->uses()[0].user->Is("Transpose")) y = y->uses()[0].user->output();
-  return HasOneDataUse(*y) && std::any_of(y->uses().begin(), y->uses().end(), [&](const Use& use) {
-           return IsUnitReshape(use.user) && use.user->output()->rank() == y->rank() - 1;
-         });
-}
-
-// TensorFlow writes a 1-D convolution or pool as a 2-D one between ExpandDims and Squeeze.
-Values DropUnitWindowAxis(Node& node, Builder& b) {
-  Value* x = node.input(0);
-  const Ints kernel = node.attrs().IntList("kernel_shape", {});
-  if (kernel.size() != 2 || node.outputs().size() != 1 || !x->has_rank() || node.attrs().Has("output_shape") ||
-      !IsSqueezedNext(node.output())) {
-    return {};
-  }
-  const Node* added = x->ProducerIf("Transpose") ? x->producer()->input(0)->producer() : x->producer();
-  if (!IsUnitReshape(added)) return {};
-  const Ints pads = node.attrs().IntList("pads", Ints(4, 0));
-  for (const int64_t unit : {0, 1}) {
-    if (x->dim(unit + 2) != 1 || node.output()->dim(unit + 2) != 1 || kernel[unit] != 1 || pads[unit] != 0) continue;
-    const int64_t kept = 1 - unit;
-    Attrs attrs = node.attrs();
-    for (const char* name : {"kernel_shape", "strides", "dilations", "output_padding"}) {
-      if (attrs.Has(name)) attrs.Set(name, Ints{attrs.IntList(name).at(kept)});
-    }
-    if (attrs.Has("pads")) attrs.Set("pads", Ints{pads[kept], pads[kept + 2]});
-    Values inputs = node.inputs();
-    // Quantized weights have to stay next to their convolution.
-    if (inputs.size() > 1 && inputs[1]->ProducerIf("DequantizeLinear") != nullptr) return {};
-    for (size_t i = 0; i < std::min<size_t>(inputs.size(), 2); ++i) inputs[i] = b.Squeeze(inputs[i], {unit + 2});
-    return {b.Unsqueeze(b.Op(node.op(), inputs, attrs), {unit + 2})};
-  }
-  return {};
-}
-
 // Shapes.
 
 Values ShapeOfTranspose(Node& node, Builder& b) {
@@ -197,8 +159,12 @@ Values Repeat(Builder& b, Value* x, int64_t axis, int64_t times) {
       !b.target().Runs("Resize", x->dtype())) {
     return {};
   }
-  // Anything else is not known to be an image, and would gain two Transposes.
-  if (rank == 3 && x->ProducerIf("Transpose") == nullptr) return {};
+  const auto resize = [&](Value* source, const std::vector<double>& scales) {
+    Value* factors = b.Constant(Tensor::FromDoubles(DType::kFloat32, {rank}, scales));
+    return b.Op("Resize", {source, nullptr, factors}, RepetitionAttrs());
+  };
+  // A sequence may have no convolution nearby. Its Resize can follow either layout, and so gains no Transposes.
+  if (rank == 3) return {resize(x, {1, static_cast<double>(times), 1})};
   Value* image = b.Transpose(x, ToChannelsFirst(rank));
   std::vector<double> scales(rank, 1);
   if (const Node* earlier = image->producer(); IsRepetition(earlier) && HasOneDataUse(*x)) {
@@ -209,9 +175,7 @@ Values Repeat(Builder& b, Value* x, int64_t axis, int64_t times) {
     }
   }
   scales[axis + 1] = static_cast<double>(times);
-  Value* y = b.Op("Resize", {image, nullptr, b.Constant(Tensor::FromDoubles(DType::kFloat32, {rank}, scales))},
-                  RepetitionAttrs());
-  return {b.Transpose(y, ToChannelsLast(rank))};
+  return {b.Transpose(resize(image, scales), ToChannelsLast(rank))};
 }
 
 // tf.repeat tiles a new axis, and merges it with the one before.
@@ -298,7 +262,6 @@ Values FoldTransposeIntoWeights(Node& product, Builder& b) {
 
 void AddLayoutPatterns(PatternSet& patterns) {
   patterns.Add({"Shape", "Size"}, ShapeOfTranspose);
-  patterns.Add({"Conv", "ConvTranspose", "MaxPool", "AveragePool"}, DropUnitWindowAxis);
   patterns.Add("Reshape", TiledRepeatToResize);
   patterns.Add("Concat", ConcatenatedRepeatToResize);
   patterns.Add({"Transpose", "Reshape", "Squeeze", "Unsqueeze"}, MergeViews);
