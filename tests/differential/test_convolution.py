@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from edited_graphs import check_edited
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
 
 from harness import Dim, H, N, W, check, const, f16, f32, given, refused
+from harness.edited_graphs import check_edited
 
 raw = tf.raw_ops
 # Sizes with every remainder by 2 and by 3.

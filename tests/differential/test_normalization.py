@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from edited_graphs import check_edited
 
 from harness import H, N, check, check_keras, const, f16, f32, f64, i32
+from harness.edited_graphs import check_edited
 
 raw = tf.raw_ops
 BATCH_NORMS = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"]

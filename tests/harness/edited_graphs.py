@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from harness import verify
-from harness.models import trace
+from .checks import verify
+from .models import trace
 
 
 def check_edited(fn, inputs, node_name, edit):
