@@ -4,6 +4,7 @@
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 #include <vector>
@@ -101,7 +102,28 @@ Tensor ConstantOf(const std::string& name, const Json& tensor, const Weights& we
   });
 }
 
-std::vector<tf::NodeDef> NodesOf(const Json& list, const Weights& weights) {
+// TF.js has its own name for a fused depthwise convolution, and two steps that TensorFlow's fused ops lack.
+void AddInTensorFlowTerms(tf::NodeDef node, bool in_function, std::vector<tf::NodeDef>& nodes) {
+  if (node.op == "FusedDepthwiseConv2dNative") node.op = "_FusedDepthwiseConv2dNative";
+  const Attr* fused_ops = node.attrs.Find("fused_ops");
+  const auto* listed = fused_ops != nullptr ? fused_ops->GetIf<std::vector<std::string>>() : nullptr;
+  if (listed != nullptr) {
+    std::vector<std::string> steps = *listed;
+    std::erase(steps, "NoOp");
+    const auto alpha = std::find_if(node.inputs.rbegin(), node.inputs.rend(),
+                                    [](const std::string& input) { return !input.starts_with('^'); });
+    if (!steps.empty() && steps.back() == "Prelu" && alpha != node.inputs.rend()) {
+      steps.pop_back();
+      const std::string name = std::exchange(node.name, node.name + "/before_prelu");
+      nodes.push_back({name, "Prelu", {node.name + (in_function ? ":output:0" : ""), *alpha}});
+      node.inputs.erase(std::next(alpha).base());
+    }
+    node.attrs.Set("fused_ops", std::move(steps));
+  }
+  nodes.push_back(std::move(node));
+}
+
+std::vector<tf::NodeDef> NodesOf(const Json& list, const Weights& weights, bool in_function = false) {
   std::vector<tf::NodeDef> nodes;
   for (const Json& json : list) {
     tf::NodeDef node{StringOf(json.at("name")), StringOf(json.at("op"))};
@@ -114,7 +136,7 @@ std::vector<tf::NodeDef> NodesOf(const Json& list, const Weights& weights) {
         if (!name.starts_with('_')) node.defect = absl::StrCat("attribute ", Quoted(name), ": ", error.what());
       }
     }
-    nodes.push_back(std::move(node));
+    AddInTensorFlowTerms(std::move(node), in_function, nodes);
   }
   return nodes;
 }
@@ -130,7 +152,7 @@ tf::FunctionDef FunctionOf(const Json& json, const Weights& weights) {
   tf::FunctionDef function{.name = FunctionNameOf(signature),
                            .arguments = ArgsOf(Member(signature, "inputArg")),
                            .results = ArgsOf(Member(signature, "outputArg")),
-                           .nodes = NodesOf(Member(json, "nodeDef"), weights)};
+                           .nodes = NodesOf(Member(json, "nodeDef"), weights, /*in_function=*/true)};
   for (const auto& [result, value] : Member(json, "ret").items()) {
     // The converter prefixes a function's constants with its name, but not where they are returned.
     const std::string tensor = StringOf(value);

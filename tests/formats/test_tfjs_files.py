@@ -7,6 +7,8 @@ import pytest
 import tensorflow as tf
 from google.protobuf import json_format
 
+from harness import record_ops
+
 v1 = tf.compat.v1
 X = np.array([[1, -2, 3]], np.float32)
 
@@ -99,6 +101,7 @@ def test_ops_that_only_tfjs_has(tmp_path, converts):
     ]
     path.write_text(json.dumps(model))
     converts([path], {"x:0": X[None, None]}, {"y:0": np.float32([[[[2, -0.25, -8]]]])})
+    record_ops(["Prelu"])
 
 
 def test_functions(tmp_path, converts):
