@@ -61,7 +61,8 @@ def test_multinomial():
         samples = [tf.random.categorical(logits, COUNT), tf.random.stateless_categorical(logits, count, SEED, tf.int32)]
         return [distribution(sample[row], range(5)) for sample in samples for row in (0, 1)]
 
-    check(draw, np.array([[0, 1, -np.inf, 2], [90, 90, 89, 0]], np.float32), given(COUNT), warns=WARNING, atol=0.015)
+    logits = np.array([[0, 1, -np.inf, 2], [90, 90, 89, 0]], np.float32)
+    check(draw, logits, given(COUNT), warns=WARNING, atol=0.015, opsets=[18, 23])
 
 
 def test_shuffle_permutes_rows():

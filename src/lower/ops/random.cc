@@ -8,6 +8,7 @@
 
 #include "lower/registry.h"
 #include "lower/shared/numerics.h"
+#include "schema/target.h"
 
 namespace tf2onnx {
 namespace {
@@ -57,7 +58,8 @@ Value* UniformInt(const OpContext& op) {
 Value* Multinomial(const OpContext& op) {
   Builder& b = op.builder();
   Value* logits = b.Cast(b.Assume(op.Input(0), UnknownShape(2)), DType::kFloat32);
-  if (const std::optional<Ints> count = op.Input(1)->ConstantInts(); count && count->at(0) > 0) {
+  const std::optional<Ints> count = op.Input(1)->ConstantInts();
+  if (count && count->at(0) > 0 && b.target().Runs("Multinomial", DType::kFloat32)) {
     return b.Op("Multinomial", {logits}, {{"sample_size", count->front()}, {"dtype", op.OutputType()}});
   }
   // Adding Gumbel noise makes each class the largest with the probability that softmax gives it.
