@@ -53,8 +53,6 @@ Values FusedMatMul(OpContext& op) {
       x = op.LowerAs(step, {x}, {{"alpha", op.Float("leakyrelu_alpha")}}).front();
     } else if (step == "Relu" || step == "Relu6" || step == "Elu" || step == "Tanh" || step == "Sigmoid") {
       x = op.LowerAs(step, {x}).front();
-    } else if (step == "Prelu") {  // From TensorFlow.js.
-      x = b.Op("PRelu", {x, op.Input(next_argument++)});
     } else {
       Refuse("the fused op ", Quoted(step), " is not supported");
     }
