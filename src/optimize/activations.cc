@@ -135,16 +135,34 @@ Value* LeakyOrParametricRelu(Builder& b, Value* x, const Multiplier& slope) {
   return b.target().Runs("PRelu", x->dtype()) ? b.Op("PRelu", {x, slope.Build(b, x->dtype())}) : nullptr;
 }
 
+// Whether `formula` is just Relu(x).
+bool IsReluOf(const Formula& formula, const Value* x) {
+  if (formula.size() != 1 || formula[0].factors.size() != 1) return false;
+  Value* value = formula[0].factors[0].first;
+  const Node* relu = value->ProducerIf("Relu");
+  return relu != nullptr && relu->input(0) == x && Matches(formula, {{1, {{value, 1}}}}, x->dtype());
+}
+
 // Relu(x) + slope * min(x, 0), where `negative` is min(x, 0) times `sign`.
 void FuseTwoSided(Value* x, Value* negative, double sign, const Target& target) {
   FuseDownstream(negative, {x}, target, [&](Builder& b, Formula formula) -> Value* {
-    std::optional<Multiplier> slope = TakeTerm(formula, {{negative, 1}});
-    if (!slope || formula.size() != 1 || formula[0].factors.size() != 1) return nullptr;
-    Value* positive = formula[0].factors[0].first;
-    const Node* relu = positive->ProducerIf("Relu");
-    if (relu == nullptr || relu->input(0) != x || !Matches(formula, {{1, {{positive, 1}}}}, x->dtype())) return nullptr;
-    slope->number *= sign;
-    return LeakyOrParametricRelu(b, x, *slope);
+    const std::optional<Multiplier> slope = TakeTerm(formula, {{negative, 1}});
+    if (!slope || !IsReluOf(formula, x)) return nullptr;
+    return LeakyOrParametricRelu(b, x, {slope->number * sign, slope->constant});
+  });
+}
+
+// Relu(x) + slope * (x - |x|) / 2, or (1 + slope) / 2 * x + (1 - slope) / 2 * |x|. Both are NaN at one infinity.
+void FuseAtAbs(Node& abs, const Target& target) {
+  Value* x = abs.input(0);
+  FuseDownstream(abs.output(), {x}, target, [&](Builder& b, Formula formula) -> Value* {
+    const std::optional<Multiplier> of_x = TakeTerm(formula, {{x, 1}});
+    const std::optional<Multiplier> of_abs = TakeTerm(formula, {{abs.output(), 1}});
+    if (!of_x || !of_abs || of_x->constant != of_abs->constant) return nullptr;
+    const double sum = of_x->number + of_abs->number;
+    const bool is_leaky = formula.empty() && of_x->constant == nullptr && IsClose(sum, 1, x->dtype());
+    if (!is_leaky && !(sum == 0 && IsReluOf(formula, x))) return nullptr;
+    return LeakyOrParametricRelu(b, x, {of_x->number - of_abs->number, of_x->constant});
   });
 }
 
@@ -211,7 +229,8 @@ void FuseAtDiv(Node& div, const Target& target) {
 
 void FuseActivations(Graph& graph, PassContext& context) {
   FuseAtAnchors(graph, context.target,
-                {{"Clip", FuseAtClip},
+                {{"Abs", FuseAtAbs},
+                 {"Clip", FuseAtClip},
                  {"Div", FuseAtDiv},
                  {"Erf", FuseAtErf},
                  {"HardSigmoid", FuseAtHardSigmoid},

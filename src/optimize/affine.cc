@@ -15,6 +15,10 @@ using Doubles = std::vector<double>;
 constexpr int64_t kNoAxis = -1;
 // Weights up to this size may be copied, so that each of their users gets its own scale.
 constexpr int64_t kMostCopiedElements = 4096;
+// Weights up to this size may be read before they are written.
+constexpr int64_t kMostReadElements = int64_t{1} << 20U;
+// Subtracting a large mean before scaling is what keeps a result accurate, so larger shifts stay where they are.
+constexpr double kLargestMovedShift = 16;
 
 bool AllEqual(const Doubles& values, double number) {
   return std::ranges::all_of(values, [=](double value) { return value == number; });
@@ -93,6 +97,7 @@ std::optional<Affine> AsAffine(const Node* node) {
   if (node == nullptr || node->outputs().empty() || !IsFloat(node->output()->dtype())) return std::nullopt;
   std::optional<Affine> affine;
   if (node->Is("BatchNormalization") && node->input(0)->has_rank()) affine = BatchNormAsAffine(*node);
+  if (node->Is("Neg") && node->input(0)->has_rank()) affine = Affine{node->input(0), kNoAxis, {-1}, {0}};
   if (node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div")) affine = ArithmeticAsAffine(*node);
   // Masks and overflow guards are not weights.
   constexpr double kLargest = 1e6;
@@ -101,19 +106,42 @@ std::optional<Affine> AsAffine(const Node* node) {
   return affine;
 }
 
-// The axis of a Transpose's or reshape's input that becomes `axis` of its output.
-std::optional<int64_t> SourceAxis(const Node& node, int64_t axis) {
-  if (!node.input(0)->has_rank()) return std::nullopt;
-  if (axis == kNoAxis) return kNoAxis;
-  if (const Ints perm = PermOf(&node); !perm.empty()) return perm[axis];
-  if (node.Is("Transpose")) return std::nullopt;
-  const Shape& before = node.input(0)->shape();
-  const Shape& after = node.output()->shape();
-  const Dim stride = ElementCount({after.begin() + axis + 1, after.end()});
-  for (int64_t i = 0; i < std::ssize(before); ++i) {
-    if (before[i] == after[axis] && ElementCount({before.begin() + i + 1, before.end()}) == stride) return i;
+// The same map in terms of the input of `reshape`, where its axis is an axis or a part of one.
+std::optional<Affine> BeforeReshape(const Node& reshape, const Affine& affine) {
+  const Shape& before = reshape.input(0)->shape();
+  const Shape& after = reshape.output()->shape();
+  const Dim stride = ElementCount({after.begin() + affine.axis + 1, after.end()});
+  const int64_t channels = std::ssize(affine.scale);
+  for (int64_t axis = 0; axis < std::ssize(before); ++axis) {
+    const std::optional<Dim> ratio = Dim::ExactDiv(stride, ElementCount({before.begin() + axis + 1, before.end()}));
+    if (!ratio || !ratio->is_static() || !ratio->IsAtLeast(1) || !before[axis].is_static()) continue;
+    const int64_t size = before[axis].value();
+    const int64_t repeats = ratio->value();
+    if (size == 0 || size > kMostReadElements || size % repeats != 0 || size / repeats % channels != 0) continue;
+    Affine spread{reshape.input(0), axis, {}, {}};
+    for (int64_t i = 0; i < size; ++i) {
+      spread.scale.push_back(affine.scale[i / repeats % channels]);
+      spread.shift.push_back(affine.shift[i / repeats % channels]);
+    }
+    return spread;
   }
   return std::nullopt;
+}
+
+// The same map in terms of the input of `node`, if that only moves or selects elements.
+std::optional<Affine> BeforeMove(const Node& node, Affine affine) {
+  const bool is_reshape = ReshapeProducer(node.output()) != nullptr;
+  const Ints perm = PermOf(&node);
+  if ((!is_reshape && perm.empty() && !node.Is("Slice")) || !node.input(0)->has_rank()) return std::nullopt;
+  affine.x = node.input(0);
+  if (affine.axis == kNoAxis) return affine;
+  if (is_reshape) return BeforeReshape(node, affine);
+  if (!perm.empty()) {
+    affine.axis = perm[affine.axis];
+    return affine;
+  }
+  const bool is_in_order = node.input(4) == nullptr || UniformOf(node.input(4)) == 1;
+  return is_in_order && affine.x->dim(affine.axis) == std::ssize(affine.scale) ? std::optional(affine) : std::nullopt;
 }
 
 bool CanRescale(const Value* weights) {
@@ -143,48 +171,77 @@ std::optional<Layer> AsLayer(Node* node) {
   return std::nullopt;
 }
 
-// The layer that an affine node's input comes from, through moves and additions of constants.
+// The way from an affine node back to a layer, through moves and additions of constants. Each Affine is the same
+// map, in terms of the result of one node on the way.
 struct Route {
-  struct Addition {
-    Node* node;
-    int64_t axis;
-  };
-  std::vector<Addition> additions;  // Nearest first.
-  Layer layer{};
+  std::vector<Affine> at_additions;  // Nearest first.
+  Affine at_layer;
+  Layer layer;
 };
 
-std::optional<Route> RouteToLayer(const Affine& affine) {
+// The other operand, if `affine.x` adds a constant to it that cannot grow by taking on the scale.
+Value* BeforeAddition(const Affine& affine) {
+  const Node* add = affine.x->ProducerIf("Add");
+  const std::optional<ConstantOperand> operands = add != nullptr ? SplitConstant(*add) : std::nullopt;
+  if (!operands || !HaveSameShape(*operands->variable, *affine.x)) return nullptr;
+  const int64_t axis = affine.axis - (affine.x->rank() - operands->constant->rank());
+  const bool is_small = operands->constant->constant()->size() == 1;
+  const bool has_axis =
+      affine.axis == kNoAxis || (axis >= 0 && operands->constant->dim(axis) == std::ssize(affine.scale));
+  return is_small || has_axis ? operands->variable : nullptr;
+}
+
+std::optional<Route> RouteToLayer(const Affine& start) {
   constexpr int kLongestRoute = 8;
-  Route route;
-  const Value* x = affine.x;
-  int64_t axis = affine.axis;
-  for (int step = 0; step < kLongestRoute && x->producer() != nullptr && HasOneReader(*x); ++step) {
-    Node* node = x->producer();
+  std::vector<Affine> at_additions;
+  std::optional<Affine> here = start;
+  for (int step = 0; step < kLongestRoute && here && here->x->producer() != nullptr && HasOneReader(*here->x); ++step) {
+    Node* node = here->x->producer();
     if (const std::optional<Layer> layer = AsLayer(node)) {
-      route.layer = *layer;
-      return axis == kNoAxis || axis == layer->channel_axis ? std::optional(route) : std::nullopt;
+      if (here->axis != kNoAxis && here->axis != layer->channel_axis) break;
+      return Route{at_additions, *here, *layer};
     }
-    // Attention scales its scores, which is scaling its queries.
-    if (node->Is("MatMul") && axis == kNoAxis && !affine.shifts() && node->input(0)->has_rank()) {
-      x = node->input(0);
-      continue;
+    if (Value* addend = BeforeAddition(*here)) {
+      at_additions.push_back(*here);
+      here->x = addend;
+    } else if (node->Is("MatMul") && here->axis == kNoAxis && !here->shifts() && node->input(0)->has_rank()) {
+      // Attention scales its scores, which is scaling its queries.
+      here->x = node->input(0);
+    } else {
+      here = BeforeMove(*node, *here);
     }
-    if (node->Is("Transpose") || ReshapeProducer(x) != nullptr) {
-      const std::optional<int64_t> source_axis = SourceAxis(*node, axis);
-      if (!source_axis) break;
-      axis = *source_axis;
-      x = node->input(0);
-      continue;
-    }
-    const std::optional<ConstantOperand> operands = node->Is("Add") ? SplitConstant(*node) : std::nullopt;
-    if (!operands || !HaveSameShape(*operands->variable, *x)) break;
-    // Only a bias along the trailing axes, which cannot grow by taking on the scale.
-    const int64_t bias_axis = axis - (x->rank() - operands->constant->rank());
-    if (axis != kNoAxis && (bias_axis < 0 || operands->constant->dim(bias_axis) != x->dim(axis))) break;
-    route.additions.push_back({node, axis});
-    x = operands->variable;
   }
   return std::nullopt;
+}
+
+// New constants for the inputs of the nodes on a route.
+using Changes = std::vector<std::pair<Use, Value*>>;
+
+void ChangeAddition(Builder& b, const Affine& affine, bool takes_shift, Changes& changes) {
+  Node* add = affine.x->producer();
+  const int index = add->input(0)->constant() != nullptr ? 0 : 1;
+  Value* addend = b.Mul(add->input(index), Along(b, *affine.x, affine.scale, affine.axis));
+  if (takes_shift) addend = b.Add(addend, Along(b, *affine.x, affine.shift, affine.axis));
+  changes.push_back({{add, index}, addend});
+}
+
+void ChangeLayer(Builder& b, const Layer& layer, const Affine& affine, bool takes_shift, Changes& changes) {
+  Value* weights = layer.node->input(1);
+  Value* bias = layer.node->input(2);
+  const bool is_scalar = affine.axis == kNoAxis;
+  const auto vector = [&](const Doubles& values) {
+    return Along(b, weights->dtype(), values, is_scalar ? kNoAxis : 0, 1);
+  };
+  if (affine.scales()) {
+    changes.push_back(
+        {{layer.node, 1}, b.Mul(weights, Along(b, *weights, affine.scale, is_scalar ? kNoAxis : layer.weight_axis))});
+    if (bias != nullptr) bias = b.Mul(bias, vector(affine.scale));
+  }
+  if (takes_shift) {
+    Value* shape = layer.node->Is("LayerNormalization") ? b.ShapeOf(weights) : b.DimOf(weights, layer.weight_axis);
+    bias = b.Add(bias != nullptr ? bias : b.Fill(shape, weights->dtype(), 0), vector(affine.shift));
+  }
+  if (bias != nullptr) changes.push_back({{layer.node, 2}, bias});
 }
 
 // The layer is changed in place, because nodes that read its shape may come before `root`.
@@ -192,68 +249,63 @@ Values FoldIntoLayerBefore(Node& root, Builder& b) {
   const std::optional<Affine> affine = AsAffine(&root);
   const std::optional<Route> route = affine ? RouteToLayer(*affine) : std::nullopt;
   if (!affine || !route) return {};
-  Node& layer = *route->layer.node;
-  Value* weights = layer.input(1);
-  Value* bias = layer.input(2);
-  const Dim& channels = layer.output()->dim(route->layer.channel_axis);
-  const bool takes_bias = !layer.Is("MatMul");
-  if ((bias != nullptr && bias->constant() == nullptr) || !channels.is_static()) return {};
-  if (affine->scales() ? !CanRescale(weights) : !takes_bias && route->additions.empty()) return {};
-  if (weights->dim(route->layer.weight_axis) != channels) return {};
+  const Layer& layer = route->layer;
+  const Value* weights = layer.node->input(1);
+  const bool has_place_for_shift = !layer.node->Is("MatMul") || !route->at_additions.empty();
+  if (affine->scales() ? !CanRescale(weights) : !has_place_for_shift) return {};
+  if (weights->dim(layer.weight_axis) != layer.node->output()->dim(layer.channel_axis)) return {};
 
-  const DType dtype = weights->dtype();
-  const auto along = [&](int64_t axis) { return affine->axis == kNoAxis ? kNoAxis : axis; };
-  Value* shift = affine->shifts() ? Along(b, dtype, affine->shift, along(0), 1) : nullptr;
-  std::vector<std::pair<Use, Value*>> changes;
-  for (const auto& [node, axis] : route->additions) {
-    const int index = node->input(0)->constant() != nullptr ? 0 : 1;
-    Value* addend = b.Mul(node->input(index), Along(b, *node->output(), affine->scale, axis));
-    if (std::exchange(shift, nullptr) != nullptr)
-      addend = b.Add(addend, Along(b, *node->output(), affine->shift, axis));
-    changes.push_back({{node, index}, addend});
-  }
-  if (affine->scales()) {
-    changes.push_back(
-        {{&layer, 1}, b.Mul(weights, Along(b, *weights, affine->scale, along(route->layer.weight_axis)))});
-    if (bias != nullptr) bias = b.Mul(bias, Along(b, dtype, affine->scale, along(0), 1));
-  }
-  if (takes_bias && shift != nullptr) {
-    if (bias == nullptr)
-      bias = b.Fill(layer.Is("LayerNormalization") ? b.ShapeOf(weights) : b.Vector({channels.value()}), dtype, 0);
-    bias = b.Add(bias, std::exchange(shift, nullptr));
-  }
-  if (bias != nullptr) changes.push_back({{&layer, 2}, bias});
+  Changes changes;
+  for (const Affine& at : route->at_additions) ChangeAddition(b, at, affine->shifts() && changes.empty(), changes);
+  ChangeLayer(b, layer, route->at_layer, affine->shifts() && has_place_for_shift && changes.empty(), changes);
   if (std::ranges::any_of(changes, [](const auto& change) { return change.second->constant() == nullptr; })) return {};
-
   for (const auto& [use, constant] : changes) {
     Values inputs = use.user->inputs();
     inputs.resize(std::max<size_t>(inputs.size(), use.index + 1));
     inputs[use.index] = constant;
     use.user->SetInputs(std::move(inputs));
   }
-  return {shift == nullptr ? affine->x : b.Add(affine->x, Along(b, *affine->x, affine->shift, affine->axis))};
+  if (!affine->shifts() || has_place_for_shift) return {affine->x};
+  return {b.Add(affine->x, Along(b, *affine->x, affine->shift, affine->axis))};
 }
 
-// A scale commutes with zero padding. A shift does not, and could cancel badly once summed, so it stays.
+// What a layer makes of a shift of its input, to add to its result. Null if that varies with position or is large.
+Value* ShiftAfter(Builder& b, const Node& layer, Value* shift) {
+  Value* weights = layer.input(1);
+  const Ints pads = layer.attrs().IntList("pads", {});
+  const bool has_padding = pads != Ints(pads.size(), 0) || layer.attrs().String("auto_pad", "").starts_with("SAME");
+  if (has_padding || weights->rank() < 2 || weights->constant()->size() > kMostReadElements) return nullptr;
+  const bool is_conv = layer.Is("Conv");
+  Value* total = b.Reduce("ReduceSum", b.Mul(weights, shift), is_conv ? Iota(1, weights->rank()) : Ints{0});
+  if (total->constant() == nullptr || LargestMagnitude(total->constant()->ToDoubles()) > kLargestMovedShift)
+    return nullptr;
+  return is_conv ? b.Unsqueeze(total, Iota(1, weights->rank() - 1)) : total;
+}
+
 Values FoldIntoLayerAfter(Node& layer, Builder& b) {
   Value* weights = layer.input(1);
-  const Node* transpose = SoleProducer(layer.input(0), "Transpose");
-  const Value* scaled = (transpose != nullptr ? transpose : &layer)->input(0);
+  const bool is_conv = layer.Is("Conv");
+  if (!CanRescale(weights) || (!is_conv && weights->rank() != 2)) return {};
+  const Ints perm = PermOf(SoleProducer(layer.input(0), "Transpose"));
+  const Value* scaled = perm.empty() ? layer.input(0) : layer.input(0)->producer()->input(0);
   const std::optional<Affine> affine = scaled->HasOneUse() ? AsAffine(scaled->producer()) : std::nullopt;
-  if (!affine || affine->shifts() || !CanRescale(weights)) return {};
+  // A product keeps its own bias.
+  if (!affine || (affine->shifts() && affine->x->ProducerIf("MatMul") != nullptr)) return {};
 
   int64_t weight_axis = kNoAxis;
   if (affine->axis != kNoAxis) {
-    const bool is_conv = layer.Is("Conv");
-    if (is_conv ? layer.attrs().Int("group", 1) != 1 : weights->rank() != 2) return {};
     const int64_t channel_axis = is_conv ? 1 : scaled->rank() - 1;
-    if ((transpose != nullptr ? SourceAxis(*transpose, channel_axis) : channel_axis) != affine->axis) return {};
+    if (layer.attrs().Int("group", 1) != 1 || (perm.empty() ? channel_axis : perm[channel_axis]) != affine->axis)
+      return {};
     weight_axis = is_conv ? 1 : 0;
   }
+  Value* shift = affine->shifts() ? ShiftAfter(b, layer, Along(b, *weights, affine->shift, weight_axis)) : nullptr;
+  if (affine->shifts() && shift == nullptr) return {};
   Values inputs = layer.inputs();
-  inputs[0] = transpose != nullptr ? b.Op("Transpose", {affine->x}, transpose->attrs()) : affine->x;
-  inputs[1] = b.Mul(weights, Along(b, *weights, affine->scale, weight_axis));
-  return {b.Op(layer.op(), inputs, layer.attrs())};
+  inputs[0] = perm.empty() ? affine->x : b.Transpose(affine->x, perm);
+  if (affine->scales()) inputs[1] = b.Mul(weights, Along(b, *weights, affine->scale, weight_axis));
+  Value* result = b.Op(layer.op(), inputs, layer.attrs());
+  return {shift == nullptr ? result : b.Add(result, shift)};
 }
 
 // Applies `inner`, and then `outer`.
@@ -263,8 +315,7 @@ std::optional<Affine> Compose(const Affine& inner, const Affine& outer) {
   for (size_t i = 0; i < std::max(inner.scale.size(), outer.scale.size()); ++i) {
     const size_t first = i % inner.scale.size();
     const size_t second = i % outer.scale.size();
-    // Subtracting a large mean before scaling is what keeps such a result accurate.
-    constexpr double kLargestMovedShift = 16;
+
     const double moved_shift = inner.shift[first] * outer.scale[second];
     if (std::abs(moved_shift) > kLargestMovedShift) return std::nullopt;
     both.scale.push_back(inner.scale[first] * outer.scale[second]);
@@ -303,7 +354,7 @@ Values MergeAffines(Node& root, Builder& b) {
 }  // namespace
 
 void AddWeightFoldingPatterns(PatternSet& patterns) {
-  patterns.Add({"Add", "Sub", "Mul", "Div", "BatchNormalization"}, FoldIntoLayerBefore);
+  patterns.Add({"Add", "Sub", "Mul", "Div", "Neg", "BatchNormalization"}, FoldIntoLayerBefore);
   patterns.Add({"Conv", "MatMul"}, FoldIntoLayerAfter);
 }
 

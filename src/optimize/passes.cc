@@ -39,7 +39,7 @@ std::vector<Pass> OptimizationPasses() {
       {"layout", OptimizeLayout},
       shapes,
       fold,
-      PatternPass("fuse-layers", {AddAffineMergingPatterns, AddGlobalPoolPatterns}),
+      PatternPass("fuse-layers", {AddAffineMergingPatterns, AddGlobalPoolPatterns, AddStackAndSplitPatterns}),
       simplify,
       PatternPass("fuse-gemm", {AddGemmPatterns}),
   };

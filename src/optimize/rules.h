@@ -12,6 +12,8 @@ void AddArithmeticPatterns(PatternSet& patterns);
 void AddFlatteningPatterns(PatternSet& patterns);
 void AddReshapePatterns(PatternSet& patterns);
 void AddSlicingPatterns(PatternSet& patterns);
+// These save nodes, but hide what other patterns look for.
+void AddStackAndSplitPatterns(PatternSet& patterns);
 
 // Scales and shifts by constants go into the weights of the layers beside them.
 void AddWeightFoldingPatterns(PatternSet& patterns);

@@ -37,12 +37,14 @@ class ShapeRebuilder {
 
   void Learn(Value* tensor) {
     if (!tensor->has_rank() || tensor->type().is_sequence) return;
-    // Reading the shape of an op that has to go, or of a reshape that may merge away, would keep it in the graph.
+    // Reading the shape of an op that has to go, or that may yet prove needless, would keep it in the graph.
     const Node* producer = tensor->producer();
     if (producer != nullptr && producer->op().starts_with("internal.")) return;
+    const bool may_go = ReshapeProducer(tensor) != nullptr || tensor->ProducerIf("Expand") != nullptr ||
+                        tensor->ProducerIf("ConstantOfShape") != nullptr || tensor->ProducerIf("Tile") != nullptr;
     for (int64_t axis = 0; axis < tensor->rank(); ++axis) {
       const Dim& dim = tensor->dim(axis);
-      if (dim.is_static() || (ReshapeProducer(tensor) != nullptr && CostOf(dim) <= 2)) continue;
+      if (dim.is_static() || (may_go && (CostOf(dim) <= 2 || !dim.UsesOnlySizes()))) continue;
       if (origins_.emplace(dim, Origin{tensor, axis}).second) known_.push_back(dim);
     }
   }

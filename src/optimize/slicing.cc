@@ -144,7 +144,75 @@ Values ShortenConcat(Node& concat, Builder& b) {
   return parts == old_parts ? Values{} : Values{b.Concat(parts, *axis)};
 }
 
+// Stacking along any axis but the last leaves the elements in the order that joining along the next one does.
+Values StackByOneReshape(Node& concat, Builder& b) {
+  const std::optional<int64_t> axis = AxisOf(&concat);
+  if (!axis || concat.inputs().size() < 3 || *axis + 1 == concat.input(0)->rank() || !concat.output()->has_rank())
+    return {};
+  Shape part_shape = concat.output()->shape();
+  part_shape.erase(part_shape.begin() + *axis);
+  Values parts;
+  for (const Value* part : concat.inputs()) {
+    const Node* unsqueeze = part->HasOneUse() ? ReshapeProducer(part) : nullptr;
+    if (unsqueeze == nullptr || unsqueeze->input(0)->type().shape != part_shape) return {};
+    parts.push_back(unsqueeze->input(0));
+  }
+  return ReplaceWith(b.TryReshape(b.Concat(parts, *axis), concat.output()->shape()));
+}
+
+struct Piece {
+  Node* slice;
+  int64_t start;
+  int64_t size;
+};
+
+// The Slices in `graph` that cut one run of positions from `axis` of `x`, by their start.
+std::vector<Piece> PiecesOf(const Value& x, int64_t axis, const Graph* graph) {
+  const int64_t total = x.dim(axis).value();
+  std::vector<Piece> pieces;
+  for (const Use& use : x.uses()) {
+    if (use.index != 0 || !use.user->Is("Slice") || use.user->graph() != graph) continue;
+    const std::optional<BoundsByAxis> bounds = ConstantBounds(use.user);
+    if (!bounds || bounds->size() != 1 || !bounds->contains(axis) || bounds->at(axis).step != 1) continue;
+    const auto position = [total](int64_t index) {
+      return std::clamp<int64_t>(index < 0 ? index + total : index, 0, total);
+    };
+    const int64_t start = position(bounds->at(axis).start);
+    pieces.push_back({use.user, start, position(bounds->at(axis).end) - start});
+  }
+  std::ranges::sort(pieces, {}, &Piece::start);
+  return pieces;
+}
+
+// The Split goes before the first of the Slices, and the others are redirected to it here.
+Values SplitInsteadOfSlices(Node& slice, Builder& b) {
+  Value* x = slice.input(0);
+  const std::optional<BoundsByAxis> bounds = x->uses().size() <= kMostParts ? ConstantBounds(&slice) : std::nullopt;
+  if (!bounds || bounds->size() != 1 || !x->dim(bounds->begin()->first).is_static()) return {};
+  const int64_t axis = bounds->begin()->first;
+  const std::vector<Piece> pieces = PiecesOf(*x, axis, slice.graph());
+  Ints sizes;
+  int64_t end = 0;
+  for (const Piece& piece : pieces) {
+    if (piece.start != end || piece.size <= 0 || piece.slice->IsBefore(slice)) return {};
+    sizes.push_back(piece.size);
+    end += piece.size;
+  }
+  const auto own = std::ranges::find(pieces, &slice, &Piece::slice);
+  if (own == pieces.end() || x->dim(axis) != end || !b.target().Runs("Split", x->dtype())) return {};
+  const Values parts = b.Split(x, axis, sizes);
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (pieces[i].slice != &slice) ReplaceNode(*pieces[i].slice, {parts[i]}, parts[0]->id());
+  }
+  return {parts[own - pieces.begin()]};
+}
+
 }  // namespace
+
+void AddStackAndSplitPatterns(PatternSet& patterns) {
+  patterns.Add("Concat", StackByOneReshape);
+  patterns.Add("Slice", SplitInsteadOfSlices);
+}
 
 void AddSlicingPatterns(PatternSet& patterns) {
   patterns.Add("Slice", MergeSlices);

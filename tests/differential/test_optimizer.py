@@ -49,6 +49,29 @@ def test_convolutional_network(library):
 
 
 @BOTH_KERAS
+def test_batch_norms_around_dense_layers(library):
+    layers = library.layers
+    model = sequential(
+        library,
+        (5,),
+        [
+            layers.Dense(6, "relu"),
+            layers.BatchNormalization(),
+            layers.Dense(24),
+            layers.Reshape((2, 3, 4)),
+            layers.BatchNormalization(axis=2),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+            layers.BatchNormalization(),
+            layers.Conv2D(3, 2),
+            layers.Cropping2D(((0, 0), (1, 0))),
+            layers.BatchNormalization(),
+        ],
+    )
+    check_keras(model, max_ops=dict.fromkeys(["Add", "Mul", "BatchNormalization"], 0))
+
+
+@BOTH_KERAS
 @pytest.mark.parametrize("epsilon", [1e-3, 1e-6])
 def test_feed_forward_block(library, epsilon):
     layers = library.layers

@@ -27,6 +27,17 @@ TEST(FoldWeights, IntoTheLayerBefore) {
            "%q = MatMul(%x, float32[1,2]{2, 4}); %y = MatMul(%q, %k)"},
           {"a shift of attention scores", "%x: float32[N,3,1], %k: float32[N,2,3]",
            "%q = MatMul(%x, float32[1,2]{1, 2}); %s = MatMul(%q, %k); %y = Sub(float32[]{2}, %s)"},
+          {"a scale of channels that repeat", "%x: float32[N,1]",
+           "%m = MatMul(%x, float32[1,4]{1, 2, 3, 4}); %r = Reshape(%m, int64[3]{0, 2, 2}); "
+           "%y = Mul(%r, float32[2]{1, 10})",
+           "%m = MatMul(%x, float32[1,4]{1, 20, 3, 40}); %y = Reshape(%m, int64[3]{0, 2, 2})"},
+          {"a negation, across a crop", "%x: float32[N,2,W]",
+           "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %s = Slice(%c, int64[1]{1}, int64[1]{3}, int64[1]{2}); "
+           "%y = Neg(%s)",
+           "%c = Conv(%x, float32[2,2,1]{-1, -2, -3, -4}); %y = Slice(%c, int64[1]{1}, int64[1]{3}, int64[1]{2})"},
+          {"channels in reverse", "%x: float32[N,2,W]",
+           "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); "
+           "%s = Slice(%c, int64[1]{1}, int64[1]{-9}, int64[1]{1}, int64[1]{-1}); %y = Mul(%s, float32[2,1]{2, 3})"},
           {"a scale along the width", "%x: float32[N,2,2]",
            "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = Mul(%c, float32[2]{2, 3})"},
           {"a reshape that mixes the channels", "%x: float32[1,2,2]",
@@ -51,6 +62,15 @@ TEST(FoldWeights, IntoTheLayerAfter) {
                      {"a scale", "%x: float32[N,2,W]",
                       "%m = Mul(%x, float32[2,1]{2, 3}); %y = Conv(%m, float32[2,2,1]{1, 2, 3, 4})",
                       "%y = Conv(%x, float32[2,2,1]{2, 6, 6, 12})"},
+                     {"a shift", "%x: float32[N,2,W]",
+                      "%m = Add(%x, float32[2,1]{1, 2}); %y = Conv(%m, float32[2,2,1]{1, 2, 3, 4})",
+                      "%y = Conv(%x, float32[2,2,1]{1, 2, 3, 4}, float32[2]{5, 11})"},
+                     {"a batch norm between dense layers", "%x: float32[N,2]",
+                      "%m = Mul(%x, float32[2]{2, 3}); %a = Add(%m, float32[2]{1, 2}); "
+                      "%p = MatMul(%a, float32[2,2]{1, 2, 3, 4}); %y = Add(%p, float32[2]{1, 2})",
+                      "%p = MatMul(%x, float32[2,2]{2, 4, 9, 12}); %y = Add(%p, float32[2]{8, 12})"},
+                     {"a large mean", "%x: float32[N,2,W]",
+                      "%m = Sub(%x, float32[2,1]{100, 200}); %y = Conv(%m, float32[2,2,1]{1, 2, 3, 4})"},
                      {"a shift would reach the padding", "%x: float32[N,2,W]",
                       "%m = Add(%x, float32[]{1}); %y = Conv(%m, float32[2,2,1]{1, 2, 3, 4}) {pads = [1, 1]}"},
                  });
@@ -98,23 +118,38 @@ TEST(FoldWeights, Padding) {
 }
 
 TEST(FuseLayers, Cases) {
-  ExpectRewrites("fuse-layers",
-                 {
-                     {"BatchNormalization", "%x: float32[N,2,W]",
-                      "%m = Mul(%x, float32[2,1]{2, 3}); %y = Add(%m, float32[2,1]{4, 5})",
-                      "%y = BatchNormalization(%x, float32[2]{2, 3}, float32[2]{4, 5}, float32[2]{0}, float32[2]{1}) "
-                      "{epsilon = 1e-12}"},
-                     {"three steps along the last axis", "%x: float32[N,2]",
-                      "%a = Sub(%x, float32[2]{1, 2}); %m = Mul(%a, float32[2]{2, 3}); %y = Add(%m, float32[]{1})",
-                      "%m = Mul(%x, float32[2]{2, 3}); %y = Add(%m, float32[2]{-1, -5})"},
-                     {"a large mean", "%x: float32[N,2,W]",
-                      "%a = Sub(%x, float32[2,1]{1000, 2000}); %y = Mul(%a, float32[2,1]{2, 3})"},
-                     {"a global pool", "%x: float32[N,2,W]",
-                      "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = ReduceMean(%c, int64[1]{2})",
-                      "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = GlobalAveragePool(%c)"},
-                     {"a mean over the channels", "%x: float32[N,2,W]",
-                      "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = ReduceMean(%c, int64[1]{1})"},
-                 });
+  ExpectRewrites(
+      "fuse-layers",
+      {
+          {"BatchNormalization", "%x: float32[N,2,W]",
+           "%m = Mul(%x, float32[2,1]{2, 3}); %y = Add(%m, float32[2,1]{4, 5})",
+           "%y = BatchNormalization(%x, float32[2]{2, 3}, float32[2]{4, 5}, float32[2]{0}, float32[2]{1}) {epsilon = "
+           "1e-12}"},
+          {"three steps along the last axis", "%x: float32[N,2]",
+           "%a = Sub(%x, float32[2]{1, 2}); %m = Mul(%a, float32[2]{2, 3}); %y = Add(%m, float32[]{1})",
+           "%m = Mul(%x, float32[2]{2, 3}); %y = Add(%m, float32[2]{-1, -5})"},
+          {"a large mean", "%x: float32[N,2,W]",
+           "%a = Sub(%x, float32[2,1]{1000, 2000}); %y = Mul(%a, float32[2,1]{2, 3})"},
+          {"Slices that cover an axis", "%x: float32[N,4]",
+           "%a = Slice(%x, int64[1]{1}, int64[1]{9}, int64[1]{1}); "
+           "%b = Slice(%x, int64[1]{0}, int64[1]{-3}, int64[1]{1}); return %a, %b",
+           "%b, %a = Split(%x, int64[2]{1, 3}) {axis = 1}; return %a, %b"},
+          {"Slices that overlap", "%x: float32[N,4]",
+           "%a = Slice(%x, int64[1]{1}, int64[1]{9}, int64[1]{1}); "
+           "%b = Slice(%x, int64[1]{0}, int64[1]{2}, int64[1]{1}); return %a, %b"},
+          {"a stack", "%a: float32[N,4], %b: float32[N,4], %c: float32[N,4]",
+           "%d = Unsqueeze(%a, int64[1]{1}); %e = Unsqueeze(%b, int64[1]{1}); %f = Unsqueeze(%c, int64[1]{1}); "
+           "%y = Concat(%d, %e, %f) {axis = 1}",
+           "%j = Concat(%a, %b, %c) {axis = 1}; %y = Reshape(%j, int64[3]{0, 3, 4})"},
+          {"a stack along the last axis", "%a: float32[N,4], %b: float32[N,4], %c: float32[N,4]",
+           "%d = Unsqueeze(%a, int64[1]{2}); %e = Unsqueeze(%b, int64[1]{2}); %f = Unsqueeze(%c, int64[1]{2}); "
+           "%y = Concat(%d, %e, %f) {axis = 2}"},
+          {"a global pool", "%x: float32[N,2,W]",
+           "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = ReduceMean(%c, int64[1]{2})",
+           "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = GlobalAveragePool(%c)"},
+          {"a mean over the channels", "%x: float32[N,2,W]",
+           "%c = Conv(%x, float32[2,2,1]{1, 2, 3, 4}); %y = ReduceMean(%c, int64[1]{1})"},
+      });
 }
 
 TEST(FuseGemm, Cases) {
@@ -186,6 +221,15 @@ TEST(FuseActivations, Others) {
            "%y = PRelu(%x, float32[2]{1, 2})"},
           {"a slope that broadcasts the input", "%x: float32[N,1]",
            "%p = Relu(%x); %n = Neg(%x); %r = Relu(%n); %m = Mul(float32[2]{-1, -2}, %r); %y = Add(%p, %m)"},
+          {"PRelu by Abs", "%x: float32[N,2]",
+           "%p = Relu(%x); %a = Abs(%x); %d = Sub(%x, %a); %m = Mul(float32[2]{1, 2}, %d); "
+           "%h = Mul(%m, float32[]{0.5}); %y = Add(%p, %h)",
+           "%y = PRelu(%x, float32[2]{1, 2})"},
+          {"LeakyRelu by Abs", "%x: float32[N,4]",
+           "%a = Abs(%x); %m = Mul(%x, float32[]{0.75}); %n = Mul(%a, float32[]{0.25}); %y = Add(%m, %n)",
+           "%y = LeakyRelu(%x) {alpha = 0.5}"},
+          {"a positive side that is not x", "%x: float32[N,4]",
+           "%a = Abs(%x); %m = Mul(%x, float32[]{0.75}); %n = Mul(%a, float32[]{0.5}); %y = Add(%m, %n)"},
           {"LeakyRelu by Min", "%x: float32[N,4]",
            "%p = Relu(%x); %n = Min(%x, float32[]{0}); %m = Mul(%n, float32[]{0.25}); %y = Add(%p, %m)",
            "%y = LeakyRelu(%x) {alpha = 0.25}"},
