@@ -329,7 +329,7 @@ Values MergeAffines(Node& root, Builder& b) {
   constexpr int kLongestChain = 4;
   std::optional<Affine> merged = AsAffine(&root);
   const DType dtype = root.output()->dtype();
-  for (int count = 2; merged && count <= kLongestChain && merged->x->HasOneUse() && WidthOf(dtype) >= 4; ++count) {
+  for (int count = 2; merged && count <= kLongestChain && HasOneLocalUse(*merged->x) && WidthOf(dtype) >= 4; ++count) {
     const std::optional<Affine> inner = AsAffine(merged->x->producer());
     merged = inner ? Compose(*inner, *merged) : std::nullopt;
     if (!merged || merged->axis == kNoAxis) continue;

@@ -197,7 +197,7 @@ Values MergeClamps(Node& node, Builder& b) {
   const std::optional<Clamp> outer = AsClamp(&node);
   if (!outer) return {};
   const DType dtype = node.output()->dtype();
-  const std::optional<Clamp> inner = outer->x->HasOneUse() ? AsClamp(outer->x->producer()) : std::nullopt;
+  const std::optional<Clamp> inner = HasOneLocalUse(*outer->x) ? AsClamp(outer->x->producer()) : std::nullopt;
   if (!inner) {
     const bool is_relu = node.Is("Max") && outer->lowest == 0 && b.target().Runs("Relu", dtype);
     return is_relu ? Values{b.Op("Relu", {outer->x})} : Values{};

@@ -78,8 +78,7 @@ Values AbsorbBias(Node& add, Builder& b) {
     const Value* product = add.input(side);
     const Node* node = product->producer();
     if (node == nullptr || !(node->Is("MatMul") || node->Is("Gemm")) || node->input(2) != nullptr) continue;
-    // Moving the product into a loop would repeat it.
-    if (!product->HasOneUse() || node->graph() != add.graph() || !CanBeGemm(*node, b.target())) continue;
+    if (!HasOneLocalUse(*product) || !CanBeGemm(*node, b.target())) continue;
     Value* bias = add.input(1 - side);
     const bool is_weight = bias->constant() != nullptr || bias->ProducerIf("DequantizeLinear") != nullptr;
     if (!is_weight || !HaveSameShape(*product, *add.output()) || !bias->StaticDims()) continue;

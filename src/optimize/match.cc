@@ -29,7 +29,9 @@ bool HasOneReader(const Value& x) {
          std::ranges::count_if(x.uses(), [](const Use& use) { return !use.user->Is("Shape"); }) == 1;
 }
 
-Node* SoleProducer(const Value* x, std::string_view op) { return x->HasOneUse() ? x->ProducerIf(op) : nullptr; }
+bool HasOneLocalUse(const Value& x) { return x.HasOneUse() && x.uses()[0].user->graph() == x.graph(); }
+
+Node* SoleProducer(const Value* x, std::string_view op) { return HasOneLocalUse(*x) ? x->ProducerIf(op) : nullptr; }
 
 bool HaveSameShape(const Value& a, const Value& b) { return a.has_rank() && b.has_rank() && a.shape() == b.shape(); }
 

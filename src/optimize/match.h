@@ -11,7 +11,9 @@ namespace tf2onnx {
 
 // Whether one node input reads the elements of `x`. Any number may read its shape.
 bool HasOneReader(const Value& x);
-// The producer of `x`, if it is an `op` and nothing else uses `x`.
+// Whether `x` has one use, in its own graph. Merging its producer into that use then repeats no work in a loop.
+bool HasOneLocalUse(const Value& x);
+// The producer of `x`, if it is an `op` and `x` has one local use.
 Node* SoleProducer(const Value* x, std::string_view op);
 bool HaveSameShape(const Value& a, const Value& b);
 

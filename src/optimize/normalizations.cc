@@ -123,8 +123,7 @@ Values AbsorbParameter(Node& node, Builder& b) {
   const std::optional<ConstantOperand> operands = SplitConstant(node);
   if (!operands || !HaveSameShape(*operands->variable, *node.output())) return {};
   const Node* norm = SoleProducer(operands->variable, "LayerNormalization");
-  if (norm == nullptr || norm->outputs().size() != 1 || norm->input(2) != nullptr || norm->graph() != node.graph())
-    return {};
+  if (norm == nullptr || norm->outputs().size() != 1 || norm->input(2) != nullptr) return {};
   if (node.Is("Mul") && UniformOf(norm->input(1)) != 1) return {};
   const Value& x = *operands->variable;
   Value* parameter =

@@ -38,7 +38,7 @@ Values SkipUnitTranspose(Node& reshape, Builder& b) {
 Values SetKeepDims(Node& reshape, Builder& b) {
   const Value* reduced = reshape.input(0);
   const Node* reduction = reduced->producer();
-  if (reduction == nullptr || !IsReduction(reduction->op()) || !reduced->HasOneUse()) return {};
+  if (reduction == nullptr || !IsReduction(reduction->op()) || !HasOneLocalUse(*reduced)) return {};
   const std::optional<Ints> axes = ReducedAxes(*reduction);
   if (!axes || !reshape.output()->has_rank()) return {};
   const bool keep = !KeepsDims(*reduction);
@@ -84,7 +84,7 @@ Values DropInnerReshape(Node& outer, Builder& b) {
   const Value* x = outer.input(0);
   while (chain.empty() || ReshapeProducer(x) == nullptr) {
     Node* node = x->producer();
-    if (node == nullptr || node->input(0) == nullptr || !x->HasOneUse() || chain.size() == kLongestChain) return {};
+    if (node == nullptr || node->input(0) == nullptr || !HasOneLocalUse(*x) || chain.size() == kLongestChain) return {};
     const int index = node->input(0)->constant() != nullptr && node->input(1) != nullptr ? 1 : 0;
     x = node->input(index);
     if (!WorksByElement(*node, index)) {
