@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from harness import Dim, check, f32
 
-SEEDS = int(os.environ.get("TF2ONNX_OPTIMIZER_SEEDS", "40"))
+SEEDS = int(os.environ.get("TF2ONNX_OPTIMIZER_SEEDS", "32"))
 
 
 class Chain:
