@@ -79,12 +79,22 @@ void FuseAtTanh(Node& tanh, const Target& target) {
   }
 }
 
+Value* HardSigmoid(Builder& b, Value* x, double alpha, double beta) {
+  return b.Op("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}});
+}
+
 Value* HardSigmoidTimesInput(Builder& b, Value* x, double alpha, double beta) {
-  const DType dtype = x->dtype();
-  if (IsClose(alpha, 1.0 / 6, dtype) && IsClose(beta, 0.5, dtype) && CanUse(b.target(), "HardSwish", dtype)) {
-    return b.Op("HardSwish", {x});
-  }
-  return b.Mul(x, b.Op("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}}));
+  const bool is_hard_swish = IsClose(alpha, 1.0 / 6, x->dtype()) && CanUse(b.target(), "HardSwish", x->dtype());
+  return is_hard_swish ? b.Op("HardSwish", {x}) : b.Mul(x, HardSigmoid(b, x, alpha, beta));
+}
+
+// What remains to multiply by, if `formula` is about `expected`. Models write 1/6 as 0.16667, or store it in float16.
+std::optional<double> Correction(Formula formula, const Term& expected, DType dtype) {
+  const std::optional<Multiplier> found = TakeTerm(formula, expected.factors);
+  if (!found || found->constant != nullptr || !formula.empty()) return std::nullopt;
+  const double ratio = found->number / expected.coefficient;
+  if (IsClose(ratio, 1, dtype)) return 1;
+  return IsClose(ratio, 1, DType::kFloat16) ? std::optional(ratio) : std::nullopt;
 }
 
 void FuseAtHardSigmoid(Node& gate, const Target& target) {
@@ -117,12 +127,12 @@ void FuseAtClip(Node& clip, const Target& target) {
 
     Value* gate = clip.output();
     const Fuser as_swish = [&](Builder& b, const Formula& formula) {
-      return Matches(formula, {{1 / top, {{x, 1}, {gate, 1}}}}, dtype) ? HardSigmoidTimesInput(b, x, alpha, beta)
-                                                                       : nullptr;
+      const std::optional<double> rest = Correction(formula, {1 / top, {{x, 1}, {gate, 1}}}, dtype);
+      return rest ? b.Mul(HardSigmoidTimesInput(b, x, alpha, beta), *rest) : nullptr;
     };
     const Fuser as_sigmoid = [&](Builder& b, const Formula& formula) {
-      if (!Matches(formula, {{1 / top, {{gate, 1}}}}, dtype)) return static_cast<Value*>(nullptr);
-      return b.Op("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}});
+      const std::optional<double> rest = Correction(formula, {1 / top, {{gate, 1}}}, dtype);
+      return rest ? b.Mul(HardSigmoid(b, x, alpha, beta), *rest) : nullptr;
     };
     if (FuseDownstream(gate, {x}, target, as_swish) || FuseDownstream(gate, {x}, target, as_sigmoid)) return;
   }

@@ -109,6 +109,21 @@ Values DropInnerReshape(Node& outer, Builder& b) {
   return ReplaceWith(ReshapeLike(b, result, outer));
 }
 
+// A reshape of trailing axes lets a Transpose of the leading ones pass, to merge with the Transpose before it.
+// Stacked bidirectional layers meet like this.
+Values MergeTransposesAcrossReshape(Node& outer, Builder& b) {
+  const Node* reshape = HasOneLocalUse(*outer.input(0)) ? ReshapeProducer(outer.input(0)) : nullptr;
+  if (reshape == nullptr || SoleProducer(reshape->input(0), "Transpose") == nullptr) return {};
+  Value* x = reshape->input(0);
+  Ints perm = PermOf(&outer);
+  while (!perm.empty() && perm.back() == std::ssize(perm) - 1) perm.pop_back();
+  if (perm.empty() || !x->has_rank() || !reshape->output()->has_rank() || x->rank() < std::ssize(perm)) return {};
+  if (!std::equal(x->shape().begin(), x->shape().begin() + std::ssize(perm), reshape->output()->shape().begin()))
+    return {};
+  Value* transposed = b.Transpose(x, Concatenated(perm, Iota(std::ssize(perm), x->rank())));
+  return ReplaceWith(ReshapeTo(b, transposed, outer.output()->shape()));
+}
+
 // A bias belongs beside its MatMul, where runtimes fuse the two, and not after the reshape that parts the heads.
 Values HoistBias(Node& add, Builder& b) {
   const std::optional<ConstantOperand> operands = SplitConstant(add);
@@ -135,6 +150,7 @@ void AddReshapePatterns(PatternSet& patterns) {
   }
   AddFlatteningPatterns(patterns);
   patterns.Add("Reshape", DropRuntimeShape);
+  patterns.Add("Transpose", MergeTransposesAcrossReshape);
   patterns.Add("Add", HoistBias);
 }
 

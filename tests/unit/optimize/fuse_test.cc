@@ -209,6 +209,10 @@ TEST(FuseActivations, Others) {
            "%a = Add(%x, float32[]{3}); %c = Clip(%a, float32[]{0}, float32[]{6}); %m = Mul(%x, %c); "
            "%y = Div(%m, float32[]{6})",
            "%g = HardSigmoid(%x) {alpha = 0.16666667, beta = 0.5}; %y = Mul(%x, %g)", 13},
+          {"a rounded sixth", "%x: float32[N,4]",
+           "%a = Add(%x, float32[]{3}); %c = Clip(%a, float32[]{0}, float32[]{6}); %m = Mul(%x, %c); "
+           "%y = Mul(%m, float32[]{0.16662598})",
+           "%h = HardSwish(%x); %y = Mul(%h, float32[]{0.99975586})"},
           {"a gate that does not end at 1", "%x: float32[N,4]",
            "%a = Add(%x, float32[]{3}); %c = Clip(%a, float32[]{0}, float32[]{6}); %y = Div(%c, float32[]{5})"},
           {"HardSwish from HardSigmoid", "%x: float32[N,4]",

@@ -126,6 +126,13 @@ TEST(Simplify, Reshapes) {
            "%y = Squeeze(%x, int64[2]{2, 3})"},
           {"a Transpose that moves elements", "%x: float32[N,4,2]",
            "%t = Transpose(%x) {perm = [0, 2, 1]}; %y = Reshape(%t, int64[2]{0, 8})"},
+          {"Transposes around a reshape of trailing axes", "%x: float32[T,2,N,4]",
+           "%t = Transpose(%x) {perm = [2, 0, 1, 3]}; %r = Reshape(%t, int64[3]{0, 0, 8}); "
+           "%y = Transpose(%r) {perm = [1, 0, 2]}",
+           "%t = Transpose(%x) {perm = [0, 2, 1, 3]}; %y = Reshape(%t, int64[3]{0, 0, 8})"},
+          {"a Transpose of the reshaped axis", "%x: float32[T,2,N,4]",
+           "%t = Transpose(%x) {perm = [2, 0, 1, 3]}; %r = Reshape(%t, int64[3]{0, 0, 8}); "
+           "%y = Transpose(%r) {perm = [0, 2, 1]}"},
           {"keepdims", "%x: float32[N,4]",
            "%r = ReduceSum(%x, int64[1]{1}) {keepdims = 0}; %y = Unsqueeze(%r, int64[1]{1})",
            "%y = ReduceSum(%x, int64[1]{1}) {keepdims = 1}"},
