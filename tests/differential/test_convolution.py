@@ -51,6 +51,14 @@ def test_unknown_rank_and_half_precision():
     check(lambda x: tf.nn.conv2d(x, w.astype(np.float16), 1, "SAME"), f16(1, 4, 5, 2), rtol=2e-2, atol=2e-2)
 
 
+def test_empty_batch():
+    def layers(x):
+        y = tf.nn.max_pool2d(tf.nn.conv2d(x, const(f32(3, 3, 2, 2)), 2, "SAME"), 2, 1, "SAME")
+        return tf.nn.conv2d_transpose(y, const(f32(3, 3, 2, 2)), tf.shape(x), 2)
+
+    check(layers, f32(Dim("E", 0, 2, 1), 4, 4, 2))
+
+
 def test_channels_first():
     w = const(f32(3, 2, 2, 3))
     check(

@@ -30,6 +30,19 @@ def test_resize_to_run_time_sizes(op):
     check(lambda x, size: resized(op, x, [size, tf.shape(x)[1:3] * [2, 4]]), f32(N, H + 1, W + 1, 2), SIZES)
 
 
+def test_resize_ties_at_many_sizes():
+    draw = np.random.default_rng(0)
+    images = [draw.random((1, *draw.integers(1, 40, 2), 1), np.float32) for _ in range(100)]
+    sizes = [draw.integers(1, 50, 2, np.int32) for _ in images]
+
+    def resize(x, size):
+        gaussian = [tf.image.resize(x, size, "gaussian", antialias=antialias) for antialias in (False, True)]
+        return gaussian + resized("ResizeNearestNeighbor", x, [size]) + resized("ResizeBicubic", x, [size])
+
+    check(resize, given(*images, shape=[1, None, None, 1]), given(*sizes))
+    check(lambda x: resized("ResizeNearestNeighbor", x, [[n, n + 1] for n in range(1, 45)]), f32(1, 7, 14, 1))
+
+
 @pytest.mark.parametrize("image", [u8(N, 5, 4, 3), i32(N, 5, 4, 3)], ids=["uint8", "int32"])
 def test_resize_integers(image):
     check(lambda x: [y for op in RESIZES for y in resized(op, x, [[10, 8], [3, 7]])], image, atol=1e-3)

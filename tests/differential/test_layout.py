@@ -1,5 +1,7 @@
 """Channels-last networks keep one Transpose at each image-shaped end."""
 
+import random
+
 import keras
 import pytest
 import tensorflow as tf
@@ -46,12 +48,61 @@ def test_nchw_ends_need_no_transposes():
 
 
 def test_flatten_folds_into_weights():
-    check(
-        lambda x: tf.reshape(conv(x), [-1, 80]) @ const(f32(80, 3)),
-        f32(N, 4, 5, 3),
-        max_ops={"Transpose": 1},
-        atol=1e-4,
-    )
+    def network(x):
+        features = tf.tanh(tf.reshape(conv(x), [-1, 80]) * const(f32(80)))
+        return features @ const(f32(80, 3)), features @ const(f32(80, 1))
+
+    check(network, f32(N, 4, 5, 3), max_ops={"Transpose": 1}, atol=1e-4)
+
+
+def test_unflatten_folds_into_weights():
+    def network(z):
+        features = tf.nn.leaky_relu(z @ const(f32(5, 24)) + const(f32(24)))
+        return conv(tf.reshape(features, [-1, 2, 3, 4]))
+
+    check(network, f32(N, 5), max_ops={"Transpose": 1}, atol=1e-4)
+
+
+def random_layer(draw, x):
+    rank = x.shape.rank
+    axis, inner = draw.randrange(rank), draw.randrange(1, rank)
+    kernel = [draw.choice([1, 2]) for _ in range(rank - 2)]
+
+    def convolve(v):
+        return tf.nn.convolution(v, const(f32(*kernel, v.shape[-1], 3, lo=-0.4, hi=0.4)), padding="SAME")
+
+    layers = [
+        *[lambda: convolve(x)] * 4,
+        lambda: tf.tanh(x * const(f32(x.shape[-1]))),
+        lambda: tf.nn.softmax(x, axis),
+        lambda: tf.cumsum(tf.reverse(x, [axis]), inner),
+        lambda: tf.reduce_max(x, axis, keepdims=True),
+        lambda: x - tf.expand_dims(tf.reduce_mean(x, axis), axis),
+        lambda: tf.concat([x, tf.sin(x)], axis),
+        lambda: tf.pad(x, [[draw.randrange(2), draw.randrange(2)] for _ in range(rank)]),
+        lambda: tf.transpose(x, [0, *draw.sample(range(1, rank), rank - 1)]),
+        lambda: tf.repeat(x, 2, axis),
+        lambda: tf.expand_dims(tf.gather(x, 0, axis=inner), inner),
+        lambda: x + tf.cast(tf.shape(x)[axis], tf.float32),
+        lambda: x + x[0],
+        lambda: tf.broadcast_to(x[..., :1], tf.shape(x)),
+        lambda: tf.cond(tf.shape(x)[0] > 1, lambda: convolve(x), lambda: convolve(2 * x)),
+    ]
+    return draw.choice(layers)()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_networks_keep_their_values(seed):
+    def network(x):
+        draw = random.Random(seed)
+        tensors = [x]
+        for _ in range(14):
+            y = random_layer(draw, draw.choice(tensors[-3:]))
+            if y.shape.rank == x.shape.rank and y.shape[-1]:
+                tensors.append(y)
+        return tensors[-1], draw.choice(tensors), tf.reduce_mean(tensors[-2], draw.sample(range(x.shape.rank), 2))
+
+    check(network, f32(N, *[[3, 4, 2], [1, 3, 2], [3, 3], [2, 3, 2, 1], [3, 3, 3]][seed % 5]), atol=1e-4)
 
 
 @either_keras

@@ -226,7 +226,8 @@ Values XlaConv(OpContext& op) {
 }  // namespace
 
 void RegisterConvolutionOps(Registry& registry) {
-  const std::string groups = "Grouping needs the depths of the image and the filter to be known.";
+  const std::string groups =
+      "Grouping needs the depths of the image and the filter to be known; otherwise a grouped call fails at run time.";
   const std::string channels = "The number of channels must be known.";
   registry.Add({"Conv", "Conv3D"}, Conv).Limits(groups);
   registry.Add("Conv2D", WithoutUnitAxis(Conv)).Limits(groups);

@@ -305,7 +305,8 @@ Values ScaleAndTranslate(OpContext& op) {
 }  // namespace
 
 void RegisterResizeOps(Registry& registry) {
-  registry.Add("ResizeBilinear", ResizeBilinear);
+  registry.Add("ResizeBilinear", ResizeBilinear)
+      .Limits("Positions round differently, by about 1e-4 of a pixel in an image 1,000 pixels wide.");
   registry.Add("ResizeNearestNeighbor", ResizeNearestNeighbor);
   registry.Add("ResizeBicubic", ResizeBicubic);
   registry.Add("ResizeArea", ResizeArea);

@@ -215,49 +215,6 @@ Values ConcatenatedRepeatToResize(Node& concat, Builder& b) {
   return Repeat(b, x, axis, static_cast<int64_t>(times));
 }
 
-// Flattening.
-
-bool IsDenseLayerInput(const Use& use) {
-  const Node& user = *use.user;
-  if (use.index != 0 || !(user.Is("MatMul") || (user.Is("Gemm") && !user.attrs().Bool("transA", false)))) return false;
-  return user.input(1)->constant() != nullptr && user.input(1)->rank() == 2;
-}
-
-// Flattening in another order only permutes the rows of the next layer's weights.
-Values FoldTransposeIntoWeights(Node& product, Builder& b) {
-  constexpr size_t kMostLayers = 16;
-  const Value* rows = product.input(0);
-  const Node* flatten = rows->producer();
-  if (flatten == nullptr || !(flatten->Is("Reshape") || flatten->Is("Flatten")) || !rows->has_rank() ||
-      rows->rank() != 2 || rows->uses().size() > kMostLayers ||
-      !std::all_of(rows->uses().begin(), rows->uses().end(), IsDenseLayerInput)) {
-    return {};
-  }
-  const Node* transpose = flatten->input(0)->ProducerIf("Transpose");
-  if (transpose == nullptr || !transpose->output()->HasOneUse() || PermOf(*transpose)[0] != 0) return {};
-  const Shape& shape = transpose->output()->shape();
-  const std::optional<Ints> features = StaticDims({shape.begin() + 1, shape.end()});
-  if (!features || rows->dim(1) != CheckedProduct(*features) || rows->dim(1) == 0) return {};
-
-  // The weights get the Transpose's inverse, as [outputs, features...] or as [features..., outputs].
-  Attrs attrs = product.attrs();
-  const bool has_outputs_first = attrs.Bool("transB", false);
-  Value* weights = product.input(1);
-  const Ints matrix = weights->constant()->dims();
-  Ints perm = InversePermutation(PermOf(*transpose));
-  Ints dims = Concatenated({matrix[0]}, *features);
-  if (!has_outputs_first) {
-    dims = Concatenated(*features, {matrix[1]});
-    perm.erase(perm.begin());
-    for (int64_t& axis : perm) --axis;
-    perm.push_back(std::ssize(perm));
-  }
-  Values inputs = product.inputs();
-  inputs[0] = b.Assume(b.Op("Flatten", {transpose->input(0)}, {{"axis", 1}}), rows->shape());
-  inputs[1] = b.Reshape(b.Transpose(b.Reshape(weights, dims), perm), matrix);
-  return {b.Op(product.op(), inputs, std::move(attrs))};
-}
-
 }  // namespace
 
 void AddLayoutPatterns(PatternSet& patterns) {
@@ -269,7 +226,7 @@ void AddLayoutPatterns(PatternSet& patterns) {
 
 void AddLeftoverTransposePatterns(PatternSet& patterns) {
   patterns.Add("Transpose", TransposeToReshape);
-  patterns.Add({"MatMul", "Gemm"}, FoldTransposeIntoWeights);
+  AddDenseLayerPatterns(patterns);
 }
 
 }  // namespace tf2onnx

@@ -144,6 +144,22 @@ TEST(LayoutTest, FoldsAFlattenedTransposeIntoWeights) {
   })");
 }
 
+TEST(LayoutTest, FoldsAnUnflattenedTransposeIntoQuantizedWeights) {
+  ExpectRewrite("layout", R"(onnx graph(%x: float32[N,1]) {
+    %w = DequantizeLinear(int8[6,1]{0, 1, 2, 3, 4, 5}, float32[6]{1, 2, 3, 4, 5, 6}) {axis = 0}
+    %a = Gemm(%x, %w, float32[6]{10, 11, 12, 13, 14, 15}) {transB = 1}
+    %b = Reshape(%a, int64[3]{-1, 2, 3})
+    %y = Transpose(%b) {perm = [0, 2, 1]}
+    return %y as "y"
+  })",
+                R"(onnx graph(%x: float32[N,1]) {
+    %w = DequantizeLinear(int8[6,1]{0, 3, 1, 4, 2, 5}, float32[6]{1, 4, 2, 5, 3, 6}) {axis = 0}
+    %a = Gemm(%x, %w, float32[6]{10, 13, 11, 14, 12, 15}) {transB = 1}
+    %y = Reshape(%a, int64[3]{0, 3, 2})
+    return %y as "y"
+  })");
+}
+
 TEST(MinCutTest, FindsTheCheapestOfAllSplits) {
   constexpr int kVertices = 8;
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): seeded on purpose.
