@@ -23,6 +23,9 @@ constexpr std::array<int64_t, 2> kSpatialAxes = {1, 2};
 
 Value* Float(Builder& b, Value* x) { return b.Cast(x, DType::kFloat32); }
 
+// Optimizers, ONNX Runtime's included, would turn a product with a plain reciprocal into a quotient.
+Value* RoundedReciprocal(Builder& b, Value* x) { return Float(b, b.Div(1, b.Cast(x, DType::kFloat64))); }
+
 bool IsPowerOfTwo(int64_t number) { return number > 0 && (number & (number - 1)) == 0; }
 
 // One resize node. Axes are those of its channels-last image.
@@ -286,18 +289,19 @@ Values ScaleAndTranslate(OpContext& op) {
   const Resizing resizing(op);
   const Filter filter = FilterNamed(op.String("kernel_type"));
   return Resample(b, resizing, [&](int64_t axis) {
-    Value* step = b.Div(1, b.Gather(op.Input(2), axis - 1));
+    Value* step = RoundedReciprocal(b, b.Gather(op.Input(2), axis - 1));
     Value* shift = b.Mul(step, b.Gather(op.Input(3), axis - 1));
     Value* positions = b.Sub(b.Mul(b.Add(Column(b, resizing.NewPixels(axis)), 0.5), step), shift);
     Value* stretch = op.Bool("antialias") ? b.Max(step, 1) : b.ScalarLike(step, 1);
     Value* reach = b.Mul(stretch, filter.radius);
     Value* last = LastPixel(b, resizing, axis);
     Value* first = b.Min(b.Max(b.Op("Ceil", {b.Sub(b.Sub(positions, reach), 0.5)}), 0), last);
+    Value* end = b.Min(b.Max(b.Sub(b.Add(positions, reach), 0.5), 0), last);
     Value* count = b.Min(b.Add(b.Int64(b.Mul(reach, 2)), 2), resizing.OldSize(axis));
     Value* pixels = Consecutive(b, first, count);
-    Value* distance = b.Abs(b.Mul(b.Sub(b.Add(pixels, 0.5), positions), b.Div(1, stretch)));
+    Value* distance = b.Abs(b.Mul(b.Sub(b.Add(pixels, 0.5), positions), RoundedReciprocal(b, stretch)));
     Value* is_off_image = b.Or(b.Less(positions, 0), b.Greater(positions, b.Add(last, 1)));
-    Value* counts = b.And(b.Less(distance, filter.radius), b.Not(b.Or(is_off_image, b.Greater(pixels, last))));
+    Value* counts = b.And(b.Less(distance, filter.radius), b.Not(b.Or(is_off_image, b.Greater(pixels, end))));
     return Taps{pixels, Normalized(b, b.Where(counts, filter.weight(b, distance), 0))};
   });
 }
