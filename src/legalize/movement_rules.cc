@@ -121,7 +121,7 @@ Values PadSomeAxes(Node& node, Builder& b) {
 }
 
 // Before opset 11, Pad takes floats only, with fixed amounts and a fixed float32 value. No Pad runs on strings.
-Values PadByConcat(Node& node, Builder& b) {
+Values PadWithOperands(Node& node, Builder& b) {
   Value* x = node.input(0);
   const std::string mode = node.attrs().String("mode", "constant");
   if (mode == "wrap" && b.opset() < 19) RefuseBelowOpset(19, "ONNX's Pad cannot wrap around");
@@ -133,21 +133,7 @@ Values PadByConcat(Node& node, Builder& b) {
     if (x->dtype() != DType::kString) RefuseBelowOpset(11, "this Pad has operands that attributes cannot hold");
     return {};
   }
-  const int64_t rank = x->rank();
-  Value* element = node.input(2) ? b.AsScalar(node.input(2)) : b.ScalarLike(x, 0);
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    Value* before = b.Gather(node.input(1), axis);
-    Value* after = b.Gather(node.input(1), axis + rank);
-    if (before->ConstantScalar() == 0 && after->ConstantScalar() == 0) continue;
-    const auto border = [&](Value* amount) {
-      return b.Expand(element, {b.ShapeOf(x, 0, axis), b.Max(amount, 0), b.ShapeOf(x, axis + 1)});
-    };
-    x = b.Concat({border(before), x, border(after)}, axis);
-    // Negative amounts crop.
-    Value* end = after->ConstantScalar() >= 0 ? b.Int(INT64_MAX) : b.Add(b.DimOf(x, axis), b.Min(after, 0));
-    x = b.Slice(x, axis, b.Max(b.Neg(before), 0), end);
-  }
-  return {x};
+  return {PadAsConcat(node, b)};
 }
 
 // NonZero of n ones counts from 0 to n - 1.
@@ -206,13 +192,32 @@ Values ReverseSequence(Node& node, Builder& b) {
 
 }  // namespace
 
+Value* PadAsConcat(const Node& node, Builder& b) {
+  Value* x = node.input(0);
+  const int64_t rank = x->rank();
+  Value* element = node.input(2) ? b.AsScalar(node.input(2)) : b.ScalarLike(x, 0);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Value* before = b.Gather(node.input(1), axis);
+    Value* after = b.Gather(node.input(1), axis + rank);
+    if (before->ConstantScalar() == 0 && after->ConstantScalar() == 0) continue;
+    const auto border = [&](Value* amount) {
+      return b.Expand(element, {b.ShapeOf(x, 0, axis), b.Max(amount, 0), b.ShapeOf(x, axis + 1)});
+    };
+    x = b.Concat({border(before), x, border(after)}, axis);
+    // Negative amounts crop.
+    Value* end = after->ConstantScalar() >= 0 ? b.Int(INT64_MAX) : b.Add(b.DimOf(x, axis), b.Min(after, 0));
+    x = b.Slice(x, axis, b.Max(b.Neg(before), 0), end);
+  }
+  return x;
+}
+
 void AddMovementRules(PatternSet& rules) {
   rules.Add("Shape", ShapeRange);
   rules.Add("Reshape", ReshapeAllowingZero);
   rules.Add("Slice", SliceWithOperands);
   rules.Add("Split", Split);
   rules.Add("Pad", PadSomeAxes);
-  rules.Add("Pad", PadByConcat);
+  rules.Add("Pad", PadWithOperands);
   rules.Add("Range", Range);
   rules.Add("Trilu", Trilu);
   rules.Add({"DepthToSpace", "SpaceToDepth"}, MoveBlocks);

@@ -13,8 +13,8 @@ namespace {
 
 PatternSet AllRules() {
   PatternSet rules;
-  for (const auto add : {AddElementwiseRules, AddFormulaRules, AddMovementRules, AddIndexingRules, AddReductionRules,
-                         AddNetworkRules, AddWindowRules, AddResizeRules, AddRuntimeWorkarounds}) {
+  for (const auto add : {AddRuntimeWorkarounds, AddElementwiseRules, AddFormulaRules, AddMovementRules,
+                         AddIndexingRules, AddReductionRules, AddNetworkRules, AddWindowRules, AddResizeRules}) {
     add(rules);
   }
   return rules;

@@ -96,7 +96,12 @@ Values CumSum(Node& node, Builder& b) {
 }
 
 Values Gemm(Node& node, Builder& b) {
-  if (!IsInteger(node.output()->dtype())) {
+  // The file holds the factors as float32.
+  const auto is_rounded = [&](std::string_view name) {
+    const double factor = node.attrs().Float(name, 1);
+    return node.output()->dtype() == DType::kFloat64 && static_cast<float>(factor) != factor;
+  };
+  if (!IsInteger(node.output()->dtype()) && !is_rounded("alpha") && !is_rounded("beta")) {
     if (b.opset() < 11 && !node.input(2)) node.SetInput(2, b.ScalarLike(node.input(0), 0));
     return {};
   }

@@ -32,6 +32,8 @@ bool LacksKernel(const Node& node, const Builder& b);
 int64_t RankBelowOpset(int opset, const Node& node, const Value* x);
 // `x` as float32 if it is a 16-bit float, so that a formula rounds only once.
 Value* AtLeastFloat32(Value* x, Builder& b);
+// A constant Pad of all the axes of a tensor of known rank, without Pad.
+Value* PadAsConcat(const Node& node, Builder& b);
 // -1 - x, which reverses the order of integers without overflow.
 Value* Complement(Value* x, Builder& b);
 // Whether an integer tensor provably holds only values that int32 does. Sizes are taken to.

@@ -1,26 +1,85 @@
 // Steers around faults of ONNX Runtime 1.26, most of them in the optimizer that it runs by default.
 
+#include <algorithm>
+
 #include "legalize/rules.h"
 #include "schema/target.h"
 
 namespace tf2onnx {
 namespace {
 
+// A copy of `x` that the runtime's patterns do not see through.
+Value* Hidden(Value* x, Builder& b) {
+  if (IsFloat(x->dtype())) return b.Opaque("Sum", {x}, {}, {x->type()})->output();
+  return b.Opaque("Concat", {x}, {{"axis", 0}}, {x->type()})->output();
+}
+
+const Node* ProducerPastTransposes(const Value* x) {
+  while (x->ProducerIf("Transpose")) x = x->producer()->input(0);
+  return x->producer();
+}
+
+bool FeedsPool(const Value* x) {
+  while (x->HasOneUse() && (x->uses()[0].user->Is("Transpose") || x->uses()[0].user->Is("Cast"))) {
+    x = x->uses()[0].user->output();
+  }
+  return std::ranges::any_of(x->uses(),
+                             [](const Use& use) { return use.user->Is("MaxPool") || use.user->Is("AveragePool"); });
+}
+
 // The runtime merges a Pad of zeros into a pool's own padding. MaxPool then ignores the zeros, and both pools refuse
-// padding as wide as their window. It leaves negative zeros alone.
+// padding as wide as their window. From opset 11 on, it leaves negative zeros alone.
 Values KeepPadOutOfPool(Node& node, Builder& b) {
   Value* x = node.input(0);
-  if (const Node* cast = x->ProducerIf("Cast")) x = cast->input(0);
-  Node* pad = x->ProducerIf("Pad");
-  if (!pad || !IsFloat(x->dtype()) || pad->attrs().String("mode", "constant") != "constant") return {};
-  if (!pad->input(2) || pad->input(2)->ConstantScalar() == 0) pad->SetInput(2, b.ScalarLike(x, -0.0));
+  if (node.attrs().String("mode", "constant") != "constant" || !node.input(1)->constant() || !FeedsPool(node.output()))
+    return {};
+  if (node.input(2) && node.input(2)->ConstantScalar() != 0) return {};
+  if (!IsFloat(x->dtype()) || b.opset() < 11)
+    return x->has_rank() && !node.input(3) ? Values{PadAsConcat(node, b)} : Values{};
+  node.SetInput(2, b.ScalarLike(x, -0.0));
   return {};
 }
 
-// The runtime turns (1 / x) * y into y / x, even for integers.
-Values KeepIntegerReciprocal(Node& node, Builder& b) {
-  if (!IsSignedInteger(node.output()->dtype()) || node.input(0)->ConstantScalar() != 1) return {};
-  return {b.Neg(b.Div(b.Neg(node.input(0)), node.input(1)))};
+// The runtime turns (1 / x) * y into y / x, even for integers, and forgets the rank of the 1.
+Values KeepReciprocal(Node& node, Builder& b) {
+  Value* one = node.input(0);
+  if (one->ConstantScalar() != 1 || (IsFloat(one->dtype()) && one->rank() == 0)) return {};
+  if (IsUnsignedInteger(one->dtype())) return {b.Cast(b.Equal(one, node.input(1)), one->dtype())};
+  return {b.Neg(b.Div(b.Neg(one), node.input(1)))};
+}
+
+bool ScalesFloat64(const Node* node) {
+  return node != nullptr && (node->Is("Mul") || node->Is("Div")) && node->output()->dtype() == DType::kFloat64 &&
+         (node->input(0)->ConstantScalar() || node->input(1)->ConstantScalar());
+}
+
+// The runtime moves a factor before or after a MatMul into it, as a float32.
+Values KeepScaleOutOfMatMul(Node& node, Builder& b) {
+  for (const size_t index : {0, 1}) {
+    const Node* producer = ProducerPastTransposes(node.input(index));
+    if (node.Is("MatMul") ? ScalesFloat64(producer) : ScalesFloat64(&node) && producer && producer->Is("MatMul")) {
+      node.SetInput(index, Hidden(node.input(index), b));
+    }
+  }
+  return {};
+}
+
+// The runtime turns a Gather of a Range into a Slice, whose negative bounds mean something else.
+Values KeepRangeOutOfSlice(Node& node, Builder& b) {
+  const Node* range = node.input(1)->ProducerIf("Range");
+  const auto is_natural = [](const Value* operand) {
+    const std::optional<Shape> elements = operand->Elements();
+    return elements && elements->size() == 1 && elements->front().IsAtLeast(0);
+  };
+  if (range && !std::ranges::all_of(range->inputs(), is_natural)) node.SetInput(1, Hidden(node.input(1), b));
+  return {};
+}
+
+// The runtime replaces the one run-time dimension of a shape with -1, which has no answer beside a zero.
+Values FillInsteadOfReshapingNothing(Node& node, Builder& b) {
+  const std::optional<Shape> dims = node.input(1)->Elements();
+  if (!dims || !node.attrs().Bool("allowzero", false) || std::ranges::count(*dims, Dim(0)) == 0) return {};
+  return {b.Fill(node.input(1), node.output()->dtype(), 0)};
 }
 
 // The runtime copies only the first string of each slice, so positions are gathered instead.
@@ -35,9 +94,12 @@ Values GatherStringsSingly(Node& node, Builder& b) {
 }  // namespace
 
 void AddRuntimeWorkarounds(PatternSet& rules) {
-  rules.Add({"MaxPool", "AveragePool"}, KeepPadOutOfPool);
+  rules.Add("Pad", KeepPadOutOfPool);
+  rules.Add({"MatMul", "Mul", "Div"}, KeepScaleOutOfMatMul);
+  rules.Add("Reshape", FillInsteadOfReshapingNothing);
+  rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
-  rules.Add("Div", KeepIntegerReciprocal);
+  rules.Add("Div", KeepReciprocal);
 }
 
 }  // namespace tf2onnx

@@ -129,14 +129,14 @@ std::optional<std::string> SpellingObstacle(const Node& node, int opset) {
   const Signature* signature = SpelledSignature(node.op(), opset);
   if (signature == nullptr) return absl::StrCat("ONNX has no ", node.op(), " at opset ", opset);
   if (!signature->has_kernel) return absl::StrCat("ONNX Runtime has no kernel for ", node.op(), " at opset ", opset);
-  for (const auto& [name, attr] : node.attrs()) {
-    if (!signature->attrs.contains(name) && !IsImplied(node, name, attr)) {
-      return absl::StrCat("ONNX's ", node.op(), " has no attribute ", Quoted(name), " at opset ", opset);
-    }
-  }
   for (const FormerAttribute& former : FormerAttributes(node, opset)) {
     if (node.input(former.input)->constant() == nullptr) {
       return absl::StrCat("ONNX's ", node.op(), " takes only a constant as ", Quoted(former.name), " at opset ", opset);
+    }
+  }
+  for (const auto& [name, attr] : node.attrs()) {
+    if (!signature->attrs.contains(name) && !IsImplied(node, name, attr)) {
+      return absl::StrCat("ONNX's ", node.op(), " has no attribute ", Quoted(name), " at opset ", opset);
     }
   }
   if (opset < 11 && HasNegativeAxis(node)) {

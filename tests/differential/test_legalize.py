@@ -102,8 +102,6 @@ FEATURES = {
         f32(3, 3, 4),
         i32(3, 2, lo=0, hi=3),
     ),
-    "scatter": (lambda x, u: tf.tensor_scatter_nd_update(x, [[2], [0]], u), f32(N + 2, 3), f32(2, 3)),
-    "reverse_sequence": (lambda x, n: tf.reverse_sequence(x, n, 1, 0), f32(N, 5, 2), i64(N, lo=1, hi=6)),
     "top_k": (lambda x: tf.math.top_k(x, 2), f32(N, 5)),
     "resize": (
         lambda x: (

@@ -1,0 +1,78 @@
+"""Graphs that come close to the patterns of ONNX Runtime's own optimizer, which runs on whatever we write."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import M, N, check, const, f32, f64, i32, i64, string
+
+KERNEL = const(f32(3, 3, 2, 4))
+MATRIX = const(f32(4, 4))
+
+
+def conv(x, padding="VALID"):
+    return tf.nn.conv2d(x, KERNEL, 1, padding)
+
+
+def padded(x, amount=1):
+    return tf.pad(x, [[0, 0], [amount, amount], [amount, amount], [0, 0]])
+
+
+def standardized(x, axis):
+    centered = x - tf.reduce_mean(x, axis, keepdims=True)
+    return centered / tf.sqrt(tf.reduce_mean(centered**2, axis, keepdims=True) + 1e-3)
+
+
+IMAGE = f32(N, 6, 6, 2)
+GRAPHS = {
+    "relu_then_negative_clip": (lambda x: tf.clip_by_value(tf.nn.relu(x), -3, -1), f32(N, 4)),
+    "relu_then_clip_float64": (lambda x: tf.clip_by_value(tf.nn.relu(x), -1, 0.5), f64(N, 4)),
+    "relu_then_clip_int32": (lambda x: tf.clip_by_value(tf.nn.relu(x), -1, 3), i32(N, 4, lo=-5, hi=5)),
+    "cast_through_half": (lambda x: tf.cast(tf.cast(x * 999, tf.float16), tf.float32) + 1, f32(N, 9)),
+    "cast_through_bfloat16": (lambda x: tf.cast(tf.cast(x * 999, tf.bfloat16), tf.float32) + 1, f32(N, 9)),
+    "cast_through_float32": (lambda x: tf.cast(tf.cast(x + 2**40, tf.float32), tf.int64) + 1, i64(N, 9)),
+    "cast_through_int8": (lambda x: tf.cast(tf.cast(x * 99, tf.int8), tf.int32) + 1, i32(N, 9, lo=-9, hi=9)),
+    "cast_through_unsigned": (lambda x: tf.cast(tf.cast(x, tf.uint32), tf.int64) + 1, i32(N, 9, lo=-9, hi=9)),
+    "cast_through_bool": (lambda x: tf.cast(tf.cast(x * 2, tf.bool), tf.float32) + 1, f32(N, 9)),
+    "pad_then_same_conv": (lambda x: conv(padded(x), "SAME"), IMAGE),
+    "pad_then_same_average": (lambda x: tf.nn.avg_pool2d(padded(x), 3, 2, "SAME"), IMAGE),
+    "pad_between_conv_and_max_pool": (lambda x: tf.nn.max_pool2d(padded(conv(x) - 9), 3, 2, "VALID"), IMAGE),
+    "wide_pad_between_conv_and_average": (lambda x: tf.nn.avg_pool2d(padded(conv(x), 3), 2, 2, "VALID"), IMAGE),
+    "pad_then_integer_max_pool": (lambda x: tf.nn.max_pool2d(padded(x), 3, 2, "VALID"), i32(N, 6, 6, 2, lo=-9, hi=-1)),
+    "scaled_float64_operand": (lambda x, y: tf.transpose(x / 3) @ y, f64(4, N), f64(4, M)),
+    "conv_plus_broadcast": (lambda x, y: tf.nn.relu(conv(x) + conv(y)), IMAGE, f32(N, 3, 3, 2)),
+    "conv_times_higher_rank": (lambda x: conv(x) * np.full([1] * 5, 2, np.float32), IMAGE),
+    "shrinking_cubic_resize": (lambda x: tf.image.resize(x, [3, 4], "bicubic"), IMAGE),
+    "cubic_resize_after_conv": (lambda x: tf.image.resize(conv(x), [3, 3], "bicubic"), IMAGE),
+    "scale_of_higher_rank": (lambda x, y: (x @ y) * np.full([1, 1, 1], 2, np.float32), f32(N, 4), f32(4, M)),
+    "scaled_operand_of_higher_rank": (lambda x, y: (x / np.full([1, 1, 1], 2, np.float32)) @ y, f32(N, 4), f32(4, M)),
+    "scaled_float64_product": (lambda x, y: (x @ y) * 0.1, f64(N, 4), f64(4, M)),
+    "scaled_integer_product": (lambda x, y: tf.truncatediv(x @ y, 2), i32(N, 4), i32(4, M)),
+    "reciprocal_of_product": (lambda x, y: 2 / (x @ y), f32(N, 4, lo=1, hi=2), f32(4, M, lo=1, hi=2)),
+    "transposed_matrix_times_vector": (lambda x, y: tf.linalg.matvec(x, y, transpose_a=True), f32(N, 4, 3), f32(4)),
+    "transposed_batch": (lambda x, y: tf.transpose(x, [1, 2, 0]) @ y, f32(4, N, 3), f32(4, 2)),
+    "product_plus_larger_bias": (lambda x, y: x @ MATRIX + y, f32(1, 4), f32(N, 4)),
+    "product_plus_column": (lambda x, y: x @ MATRIX + y, f32(2, 3, 4), f32(3, 1)),
+    "reciprocal_of_higher_rank": (lambda x, y: np.ones([1, 1, 1], np.float32) / x * y, f32(N, lo=1, hi=2), f32(N)),
+    "adding_zero_of_higher_rank": (lambda x: tf.exp(x + np.zeros([1, 1], np.float32)), f32(N)),
+    "norm_of_inner_axis": (lambda x: standardized(x, 1) * MATRIX[0] + MATRIX[1], f32(N, 4, 4)),
+    "norm_with_scalar_scale": (lambda x: standardized(x, -1) * 2 + 3, f32(N, 4, 4)),
+    "norm_with_column_scale": (lambda x: standardized(x, -1) * MATRIX[:, :1] + MATRIX[:, 1:2], f32(N, 4, 4)),
+    "norm_of_broadcast_sum": (lambda x, y: standardized(x + y, -1) * MATRIX[0] + MATRIX[1], f32(N, 3, 4), f32(N, 1, 4)),
+    "gelu_of_broadcast_bias": (lambda x: tf.nn.gelu(x + MATRIX[0]), f32(N, 1)),
+    "gelu_of_single_bias": (lambda x: tf.nn.gelu(x + MATRIX[0, :1]), f32(N, 4)),
+    "gated_by_scaled_sigmoid": (lambda x: x * tf.sigmoid(x * np.full([1, 1, 1], 1.7, np.float32)), f32(N, 4)),
+    "every_column": (lambda x: (x[:, 0] + 1, x[:, 2] * 2, x[:, 1] - x[:, -1]), f32(N, 3)),
+    "gather_of_a_range": (lambda x, n: tf.gather(x, tf.range(n, -1, -1)), f32(5, 2), i32(lo=0, hi=5)),
+    "reshapes_of_nothing": (lambda x: tf.reshape(tf.nn.relu(x)[:0], [4, tf.shape(x)[0], 0]), f32(N, 4)),
+    "strings_through_movement": (
+        lambda x: (tf.transpose(x), x[::-1, 1:], tf.broadcast_to(x, [2, 3, 3]), tf.gather_nd(x, [[1]])),
+        string(3, 3),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_values_survive(name):
+    tolerance = {"rtol": 1e-12, "atol": 1e-12} if "float64" in name else {}
+    check(*GRAPHS[name], opsets=(13, 18), **tolerance)
