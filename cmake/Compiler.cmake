@@ -26,3 +26,6 @@ if(TF2ONNX_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Only the code that touches every weight gains from -O3 (see its layer.cmake), which is much slower to compile.
+add_compile_options($<$<CONFIG:Release>:-O1>)

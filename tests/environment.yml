@@ -16,3 +16,4 @@ dependencies:
   - ruff=0.16
   - mypy=2.3
   - pip
+  - parallel

@@ -112,8 +112,6 @@ Value* Builder::Scalar(DType dtype, const Operand& number) const {
   return Constant(number.real ? Tensor::Scalar(dtype, *number.real) : Tensor::FromInts(dtype, {}, {number.integer}));
 }
 
-Value* Builder::Materialize(const Operand& operand, DType dtype) const { return Scalar(dtype, operand); }
-
 Value* Builder::Vector(const IndexList& list) {
   Values pieces;
   Ints numbers;
@@ -150,13 +148,13 @@ Value* Builder::RankOf(Value* x) { return x->has_rank() ? Int(x->rank()) : SizeO
 
 Value* Builder::Binary(std::string_view op, const Operand& a, const Operand& b, Attrs attrs) {
   const DType dtype = CommonType({a, b});
-  return Op(op, {Materialize(a, dtype), Materialize(b, dtype)}, std::move(attrs));
+  return Op(op, {Scalar(dtype, a), Scalar(dtype, b)}, std::move(attrs));
 }
 
 Value* Builder::FloorDiv(const Operand& a, const Operand& b) {
   const DType dtype = CommonType({a, b});
-  Value* x = Materialize(a, dtype);
-  Value* y = Materialize(b, dtype);
+  Value* x = Scalar(dtype, a);
+  Value* y = Scalar(dtype, b);
   if (IsUnsignedInteger(dtype) || y->ConstantScalar() == 1 || (IsProvablyAtLeast(x, 0) && IsProvablyAtLeast(y, 0))) {
     return Div(x, y);
   }
@@ -171,7 +169,7 @@ Value* Builder::FloorDiv(const Operand& a, const Operand& b) {
 
 Value* Builder::Where(Value* condition, const Operand& if_true, const Operand& if_false) {
   const DType dtype = CommonType({if_true, if_false});
-  return Op("Where", {condition, Materialize(if_true, dtype), Materialize(if_false, dtype)});
+  return Op("Where", {condition, Scalar(dtype, if_true), Scalar(dtype, if_false)});
 }
 
 Value* Builder::Clip(Value* x, const Operand& lowest, const Operand& highest) {
@@ -231,7 +229,7 @@ Value* Builder::Slice(Value* x, int64_t axis, const Operand& start, const Operan
 }
 
 Value* Builder::Gather(Value* x, const Operand& indices, int64_t axis) {
-  return Op("Gather", {x, Materialize(indices, DType::kInt64)}, {{"axis", axis}});
+  return Op("Gather", {x, Scalar(DType::kInt64, indices)}, {{"axis", axis}});
 }
 
 Value* Builder::Fill(const IndexList& shape, DType dtype, const Operand& number) {
@@ -246,7 +244,7 @@ Value* Builder::Pad(Value* x, const IndexList& pads, Value* fill) {
 
 Value* Builder::Range(const Operand& start, const Operand& limit, const Operand& delta) {
   const DType dtype = CommonType({start, limit, delta});
-  return Op("Range", {Materialize(start, dtype), Materialize(limit, dtype), Materialize(delta, dtype)});
+  return Op("Range", {Scalar(dtype, start), Scalar(dtype, limit), Scalar(dtype, delta)});
 }
 
 Ints ToChannelsFirst(int64_t rank) { return Concatenated({0, rank - 1}, Iota(1, rank - 1)); }

@@ -159,8 +159,6 @@ class Builder {
   Values Loop(Value* trips, Value* condition, const Values& initial, const LoopBody& body);
 
  private:
-  Value* Materialize(const Operand& operand, DType dtype) const;
-
   Node* position_;
   const Target* target_;
   SourcePtr source_;

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/text.h"
 #include "support/text.h"
 
 namespace tf2onnx {
@@ -106,17 +105,6 @@ std::string FormatSummary(const ExportSummary& summary, int opset, double second
                          Printable(absl::StrJoin(summary.files, " and ")), opset, Count(nodes, "node"),
                          HumanBytes(summary.bytes), seconds, FormatValues("input", summary.inputs),
                          FormatValues("output", summary.outputs));
-}
-
-std::string FormatStage(const Graph& graph, const Diagnostics& diagnostics) {
-  std::map<const Source*, std::string> remarks;
-  for (const NodeFailure& failure : diagnostics.failures())
-    remarks[failure.source.get()] = "FAILED: " + Printable(failure.reason);
-  const auto remark = [&](const Node& node) {
-    const auto found = remarks.find(node.source().get());
-    return found == remarks.end() ? "" : found->second;
-  };
-  return PrintGraph(graph, {.remark = remark});
 }
 
 }  // namespace tf2onnx

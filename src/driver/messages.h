@@ -14,7 +14,4 @@ std::string FormatWarnings(const Diagnostics& diagnostics);
 std::string FormatNotes(const Diagnostics& diagnostics);
 std::string FormatSummary(const ExportSummary& summary, int opset, double seconds);
 
-// The IR as text, with the failed nodes marked.
-std::string FormatStage(const Graph& graph, const Diagnostics& diagnostics);
-
 }  // namespace tf2onnx

@@ -31,6 +31,8 @@ struct ImportOptions {
   bool use_graph_names = false;
   bool state_as_io = false;
   bool dequantize = false;
+  // Off only when nothing will be written, so that large weights need not be read.
+  bool verify_checksums = true;
   int jobs = 0;
 };
 

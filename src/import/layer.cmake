@@ -23,3 +23,4 @@ set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/archive.cc APPEND PROPERTY COMPILE
 set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/archive.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 target_link_libraries(${layer} PRIVATE absl::crc32c Snappy::snappy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/checksum.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

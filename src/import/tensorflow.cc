@@ -132,7 +132,7 @@ std::unique_ptr<Graph> ImportSavedModel(const ModelFile& file, const ImportOptio
     if (is_tf2) NameAsInsideFunction(program.graph, signature);
   }
   std::unique_ptr<Graph> graph = NormalizeWithSignature(std::move(program), signature, options, diagnostics);
-  bundle.VerifyChecksums(options.jobs);
+  if (options.verify_checksums) bundle.VerifyChecksums(options.jobs);
   return graph;
 }
 
@@ -146,7 +146,7 @@ std::unique_ptr<Graph> ImportCheckpoint(const ModelFile& file, const ImportOptio
     if (program.restore_op.empty() && node.name == "save/restore_all") program.restore_op = node.name;
   }
   std::unique_ptr<Graph> graph = NormalizeWithSignature(std::move(program), {}, options, diagnostics);
-  bundle.VerifyChecksums(options.jobs);
+  if (options.verify_checksums) bundle.VerifyChecksums(options.jobs);
   return graph;
 }
 

@@ -1,22 +1,17 @@
 """The convert command's flags, messages and exit codes."""
 
+import json
+import os
+import pty
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
 
-from harness import ROOT, compare, convert, op_counts, run_cli, run_onnx
-
-EXAMPLE = ROOT / "testdata" / "example"
-
-
-def save_graph(path, fn, **specs):
-    """Writes fn as a GraphDef whose inputs are named after `specs`, and whose output is y:0."""
-    with tf.Graph().as_default() as graph:
-        inputs = [tf.compat.v1.placeholder(tf.float32, shape, name) for name, shape in specs.items()]
-        tf.identity(fn(*inputs), name="y")
-    path.write_bytes(graph.as_graph_def().SerializeToString())
-    return path
+from harness import ROOT, binary, compare, convert, op_counts, run_cli, run_onnx
+from harness.cli_models import EXAMPLE, save_graph
 
 
 def dims(value):
@@ -175,3 +170,43 @@ def test_ops_kept_as_they_are(tmp_path, out, flags, code, domain):
 
 def test_the_ops_page_is_current():
     assert run_cli(["ops", "--markdown"]).stdout == (ROOT / "docs" / "ops.md").read_text()
+
+
+def test_dump_around_a_node_leaves_out_the_rest(tmp_path):
+    graph = save_graph(tmp_path / "g.pb", lambda x: tf.tanh(tf.abs(tf.cos(tf.sin(tf.exp(x))))), x=[2])
+    dump = convert([graph, "--dump-ir-around", "Exp"]).stdout
+    assert "Cos(" in dump and "Abs(" not in dump
+    assert "nearest names are 'Exp'" in convert([graph, "--dump-ir-around", "Exq"]).stderr
+
+
+def test_dot_highlights_the_failed_node(unsupported, tmp_path):
+    convert([unsupported, f"--dump-ir={tmp_path}", "--dump-ir-format", "dot"])
+    (failed,) = tmp_path.glob("*-failed.dot")
+    assert any("MatrixSquareRoot" in line and "color=red" in line for line in failed.read_text().splitlines())
+
+
+def test_report_of_a_success_and_of_a_failure(pooling, unsupported, out, tmp_path):
+    path = tmp_path / "report.json"
+    convert([pooling, "-o", out, "--report", path, "--inputs", "x:0[1,4,4,3]"])
+    report = json.loads(path.read_text())
+    assert report["outputs"] == [{"name": "y:0", "type": "float32", "shape": [1, 2, 2, 3]}]
+    assert (report["exit_code"], report["bytes"], report["ops"]["MaxPool"]) == (0, out.stat().st_size, 1)
+    convert([unsupported, "-o", out, "--report", path])
+    failure = json.loads(path.read_text())["failures"][0]
+    assert (failure["node"], failure["op"], failure["call_path"]) == ("root", "MatrixSquareRoot", ["PartitionedCall"])
+
+
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(no_color, is_coloured):
+    reader, terminal = pty.openpty()
+    subprocess.run([binary(), "convert"], stderr=terminal, env={"NO_COLOR": no_color, "TERM": "xterm"}, check=False)
+    assert (b"\033[" in os.read(reader, 1000)) == is_coloured
+    os.close(reader)
+    os.close(terminal)
+
+
+def test_completion_and_the_man_page_know_the_flags():
+    script = run_cli(["manual", "bash"]).stdout
+    script += "COMP_WORDS=(tf2onnx-cpp convert --saved); COMP_CWORD=2; _tf2onnx_cpp; echo ${COMPREPLY[@]}"
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "--saved-model\n"
+    assert r"\-\-output\-dir" in run_cli(["manual"]).stdout

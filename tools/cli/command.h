@@ -31,6 +31,14 @@ struct Command {
 };
 
 Command ConvertCommand();
+Command BatchCommand();
+Command InspectCommand();
 Command OpsCommand();
+Command ManualCommand();
+
+std::vector<Command> AllCommands();
+
+// The flag's names, with their dashes.
+std::vector<std::string> Spellings(const Flag& flag);
 
 }  // namespace tf2onnx::cli

@@ -1,14 +1,14 @@
 #include <absl/strings/str_format.h>
-#include <unistd.h>
 
-#include <chrono>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 
 #include "command.h"
+#include "driver/dump.h"
 #include "driver/messages.h"
 #include "model_flags.h"
+#include "output.h"
+#include "report.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -18,52 +18,36 @@ namespace {
 struct Settings {
   PipelineOptions pipeline;
   std::optional<std::string> dump_folder;  // Empty for standard output.
+  DumpOptions dump;
+  std::string report_path;
   bool is_quiet = false;
   bool names_op_libraries = false;
 };
 
-StageObserver StageDumper(const std::string& folder) {
-  return [folder, number = 0](const std::string& stage, const Graph& graph, const Diagnostics& diagnostics) mutable {
-    const std::string text = FormatStage(graph, diagnostics);
+StageObserver StageDumper(const std::string& folder, const DumpOptions& options) {
+  return [=, number = 0](const std::string& stage, const Graph& graph, const Diagnostics& diagnostics) mutable {
+    if (options.around && stage == "import") CheckNodeExists(graph, *options.around);
+    const std::string text = DumpGraph(graph, diagnostics, options);
     if (folder.empty()) {
       std::cout << "// ----- " << stage << " -----\n" << text << std::flush;
       return;
     }
-    std::error_code ignored;  // Opening the file reports it.
+    std::error_code ignored;  // Writing the file reports it.
     std::filesystem::create_directories(folder, ignored);
-    const std::string path = absl::StrFormat("%s/%02d-%s.ir", folder, number++, stage);
-    if (!(std::ofstream(path) << text << std::flush)) Fail(ErrorKind::kUnwritable, "cannot write ", Quoted(path));
+    WriteTextFile(absl::StrFormat("%s/%02d-%s.%s", folder, number++, stage, options.as_dot ? "dot" : "ir"), text);
   };
 }
-
-// Shows how much is written, once a conversion has taken a second.
-class ProgressLine {
- public:
-  void Update(uint64_t written, uint64_t total) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < next_update_) return;
-    next_update_ = now + std::chrono::milliseconds(100);
-    is_shown_ = true;
-    std::cerr << "\r\033[KWriting " << HumanBytes(written) << " of " << HumanBytes(total) << std::flush;
-  }
-
-  void Clear() const {
-    if (is_shown_) std::cerr << "\r\033[K";
-  }
-
- private:
-  std::chrono::steady_clock::time_point next_update_ = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  bool is_shown_ = false;
-};
 
 int RunConvert(const Settings& settings) {
   PipelineOptions options = settings.pipeline;
   if (options.input.path.empty()) UsageError("give a model to convert, as a path or with a flag such as --saved-model");
   options.output.producer_version = TF2ONNX_VERSION;
-  if (settings.dump_folder) options.on_stage = StageDumper(*settings.dump_folder);
+  if (settings.dump_folder) options.on_stage = StageDumper(*settings.dump_folder, settings.dump);
   ProgressLine progress;
-  if (!settings.is_quiet && isatty(STDERR_FILENO) != 0) {
-    options.output.on_progress = [&](uint64_t written, uint64_t total) { progress.Update(written, total); };
+  if (!settings.is_quiet) {
+    options.output.on_progress = [&](uint64_t written, uint64_t total) {
+      progress.Show(written, total, absl::StrCat("writing ", HumanBytes(written), " of ", HumanBytes(total)));
+    };
   }
 
   PipelineResult result = RunPipeline(options);
@@ -74,13 +58,14 @@ int RunConvert(const Settings& settings) {
   if (options.output.path.empty() && result.ExitCode() == 0) {
     result.diagnostics.Note("the model converts; nothing was written, as there is no --output");
   }
-  if (!settings.is_quiet) std::cerr << FormatNotes(result.diagnostics) << FormatWarnings(result.diagnostics);
-  std::cerr << FormatErrors(result);
+  if (!settings.is_quiet) PrintMessages(FormatNotes(result.diagnostics) + FormatWarnings(result.diagnostics));
+  PrintMessages(FormatErrors(result));
   if (result.summary && !settings.is_quiet) {
     // Standard output holds only the IR while that is printed there.
     (settings.dump_folder == "" ? std::cerr : std::cout)
         << FormatSummary(*result.summary, options.opset, result.seconds);
   }
+  if (!settings.report_path.empty()) WriteTextFile(settings.report_path, JsonText(ConversionReport(options, result)));
   return result.ExitCode();
 }
 
@@ -95,9 +80,23 @@ Command ConvertCommand() {
       {"-q,--quiet", "", "Print errors only", [settings](const std::string&) { settings->is_quiet = true; }},
       {"--dump-ir", "DIR", "Print the IR after each stage; --dump-ir=DIR writes a numbered file for each",
        [settings](const std::string& folder) { settings->dump_folder = folder; }, true},
+      {"--dump-ir-around", "NODE", "Dump only the nodes near this TensorFlow node",
+       [settings](const std::string& name) {
+         settings->dump.around = name;
+         if (!settings->dump_folder) settings->dump_folder = "";
+       }},
+      {"--dump-ir-format", "FORMAT", "Dump as text (default), or as dot for Graphviz",
+       [settings](const std::string& format) {
+         if (format != "text" && format != "dot")
+           UsageError("--dump-ir-format takes text or dot, not ", Quoted(format));
+         settings->dump.as_dot = format == "dot";
+         if (!settings->dump_folder) settings->dump_folder = "";
+       }},
+      {"--report", "FILE", "Write the summary and the diagnostics as JSON",
+       [settings](const std::string& path) { settings->report_path = path; }},
       {"--load-op-libraries", "LIST", "Accepted for tf2onnx's sake; see --custom-ops",
        [settings](const std::string&) { settings->names_op_libraries = true; }}};
-  for (Flag& flag : ModelFlags(settings->pipeline.input)) flags.push_back(std::move(flag));
+  for (Flag& flag : PathFlags(settings->pipeline.input)) flags.push_back(std::move(flag));
   for (Flag& flag : ConversionFlags(settings->pipeline)) flags.push_back(std::move(flag));
   return {"convert", "Convert a model to ONNX",
           "Examples:\n"

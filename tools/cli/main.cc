@@ -1,8 +1,10 @@
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <iostream>
 
 #include "command.h"
+#include "output.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -18,8 +20,7 @@ std::string WithDashes(std::string word) {
 void AddFlag(CLI::App& app, const Flag& flag) {
   CLI::Option* option = nullptr;
   if (flag.value_name.empty() || flag.is_value_optional) {
-    const std::string help = flag.help;
-    option = app.add_flag(flag.names, help);
+    option = app.add_flag(flag.names, flag.help);
     // CLI11 reports a flag without a value as "true".
     option->each([&flag](const std::string& value) { flag.set(value == "true" ? "" : value); });
     if (!flag.is_value_optional) option->disable_flag_override();
@@ -35,7 +36,7 @@ int Run(std::vector<std::string> arguments) {
   const std::string version = "tf2onnx-cpp " TF2ONNX_VERSION;
   app.set_version_flag("--version", version);
   app.require_subcommand(1);
-  const std::vector<Command> commands = {ConvertCommand(), OpsCommand()};
+  const std::vector<Command> commands = AllCommands();
   for (const Command& command : commands) {
     CLI::App* subcommand = app.add_subcommand(command.name, command.summary)->footer(command.examples);
     subcommand->set_version_flag("--version", version);
@@ -57,13 +58,18 @@ int Run(std::vector<std::string> arguments) {
 }  // namespace tf2onnx::cli
 
 int main(int argc, char** argv) {
+#ifdef __GLIBC__
+  // Weights pass through short-lived buffers. Reusing their pages is much faster than faulting in new ones.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
   try {
     return tf2onnx::cli::Run({argv + 1, argv + argc});
   } catch (const tf2onnx::Error& error) {
-    std::cerr << "error: " << error.what() << "\n";
+    tf2onnx::cli::PrintMessages(absl::StrCat("error: ", error.what(), "\n"));
     return static_cast<int>(error.kind());
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << "\n";
+    tf2onnx::cli::PrintMessages(absl::StrCat("error: ", error.what(), "\n"));
     return static_cast<int>(tf2onnx::ErrorKind::kBug);
   }
 }

@@ -59,19 +59,10 @@ void SetTargets(PipelineOptions& options, const std::string& text) {
   }
 }
 
-}  // namespace
-
-std::vector<Flag> ModelFlags(ImportOptions& options) {
+std::vector<Flag> SelectionFlags(ImportOptions& options) {
   return InGroup(
       "Model",
-      {{"model", "PATH", "A model of any format", Model(options, ModelFormat::kDetect)},
-       {"--saved-model", "DIR", "A SavedModel", Model(options, ModelFormat::kSavedModel)},
-       {"--graphdef,--input", "FILE", "A frozen GraphDef, binary or text", Model(options, ModelFormat::kGraphDef)},
-       {"--checkpoint", "PATH", "A TF1 checkpoint's .meta file or folder", Model(options, ModelFormat::kCheckpoint)},
-       {"--tflite", "FILE", "A TFLite model", Model(options, ModelFormat::kTfLite)},
-       {"--tfjs", "FILE", "A TF.js model.json", Model(options, ModelFormat::kTfJs)},
-       {"--keras", "FILE", "A .keras or .h5 file", Model(options, ModelFormat::kKeras)},
-       {"--tag", "TAGS", "The SavedModel's tags (default: serve)",
+      {{"--tag", "TAGS", "The SavedModel's tags (default: serve)",
         [&](const std::string& text) { options.tags = text; }},
        {"--signature-def", "NAME", "The signature (default: serving_default, or the only one)",
         [&](const std::string& text) { options.signature = text; }},
@@ -91,7 +82,7 @@ std::vector<Flag> ModelFlags(ImportOptions& options) {
        {"--dequantize", "", "Make a float model of a quantized TFLite one", Switch(options.dequantize)}});
 }
 
-std::vector<Flag> ConversionFlags(PipelineOptions& options) {
+std::vector<Flag> ResultFlags(PipelineOptions& options) {
   BoundaryOptions& boundary = options.boundary;
   return InGroup(
       "Conversion",
@@ -120,6 +111,44 @@ std::vector<Flag> ConversionFlags(PipelineOptions& options) {
        {"--disable-pass", "LIST", "Passes to skip", Names(options.disabled_passes)},
        {"--jobs", "N", "Threads (default: one per core); the output does not depend on it",
         [&](const std::string& text) { options.input.jobs = options.output.jobs = ParseInteger("--jobs", text); }}});
+}
+
+}  // namespace
+
+std::vector<Flag> PathFlags(ImportOptions& options) {
+  return InGroup(
+      "Model",
+      {{"model", "PATH", "A model of any format", Model(options, ModelFormat::kDetect)},
+       {"--saved-model", "DIR", "A SavedModel", Model(options, ModelFormat::kSavedModel)},
+       {"--graphdef,--input", "FILE", "A frozen GraphDef, binary or text", Model(options, ModelFormat::kGraphDef)},
+       {"--checkpoint", "PATH", "A TF1 checkpoint's .meta file or folder", Model(options, ModelFormat::kCheckpoint)},
+       {"--tflite", "FILE", "A TFLite model", Model(options, ModelFormat::kTfLite)},
+       {"--tfjs", "FILE", "A TF.js model.json", Model(options, ModelFormat::kTfJs)},
+       {"--keras", "FILE", "A .keras or .h5 file", Model(options, ModelFormat::kKeras)}});
+}
+
+std::vector<Flag> ConversionFlags(PipelineOptions& options) {
+  std::vector<Flag> flags = SelectionFlags(options.input);
+  for (Flag& flag : ResultFlags(options)) flags.push_back(std::move(flag));
+  return flags;
+}
+
+std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments) {
+  for (Flag& flag : flags) {
+    flag.set = [original = flag, &arguments](const std::string& value) {
+      original.set(value);
+      const std::string name = Spellings(original)[0];
+      if (original.value_name.empty()) {
+        arguments.push_back(name);
+      } else if (value.empty()) {
+        // The parser would take the next word as the value of "--flag=".
+        arguments.insert(arguments.end(), {name, value});
+      } else {
+        arguments.push_back(absl::StrCat(name, "=", value));
+      }
+    };
+  }
+  return flags;
 }
 
 }  // namespace tf2onnx::cli

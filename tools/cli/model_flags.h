@@ -9,9 +9,12 @@
 
 namespace tf2onnx::cli {
 
-// Which model to read, and which part of it.
-std::vector<Flag> ModelFlags(ImportOptions& options);
-// What to make of it.
+// Which model to read.
+std::vector<Flag> PathFlags(ImportOptions& options);
+// Which part of it to convert, and how.
 std::vector<Flag> ConversionFlags(PipelineOptions& options);
+
+// The same flags, which also append themselves to `arguments`, as "--flag" or "--flag=value".
+std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments);
 
 }  // namespace tf2onnx::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/import.h"
+
+namespace tf2onnx {
+
+// The flags that choose one of the functions that a model offers.
+struct EntryPoint {
+  std::optional<std::string> tags{};
+  std::optional<std::string> signature{};
+};
+
+// What can be told of a model without importing it.
+struct Outline {
+  ModelFormat format = ModelFormat::kDetect;
+  std::vector<EntryPoint> entry_points;  // At least one.
+};
+
+Outline ReadOutline(const std::string& path, ModelFormat format);
+
+// The flag that takes this format, without its dashes: "saved-model".
+std::string_view NameOf(ModelFormat format);
+
+}  // namespace tf2onnx

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "import/json.h"
+
+namespace tf2onnx::cli {
+
+// One model of a batch.
+struct Job {
+  std::filesystem::path model;
+  std::string output;                    // Relative to the output folder, and unique.
+  std::vector<std::string> arguments{};  // For `convert`.
+};
+
+// The models under `folder`, leaving out `excluded`. An output is named after the model's whole relative path.
+std::vector<Job> FindModels(const std::filesystem::path& folder, const std::filesystem::path& excluded);
+// The files that converting the model may read, sorted.
+std::vector<std::filesystem::path> FilesOfModel(const std::filesystem::path& model);
+
+std::vector<Job> ReadManifest(const std::filesystem::path& path);
+
+enum class Status { kConverted, kSkipped, kFailed };
+
+struct Outcome {
+  Status status = Status::kFailed;
+  double seconds = 0;
+  std::string reason{};  // Of a failure, in one line.
+  std::string log{};     // What `convert` printed.
+  Json report{};         // Its --report; null if it did not get that far.
+};
+
+}  // namespace tf2onnx::cli
