@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, M, N, T, check, f16, f32, f64, given, i32, i64, tensor
+from harness import Dim, H, M, N, T, W, check, f16, f32, f64, given, i32, i64, tensor
 
 raw = tf.raw_ops
 EMPTY = Dim("E", 0, 3, 1)
@@ -33,14 +33,19 @@ def test_integers_are_exact():
 @pytest.mark.parametrize("shape", [[None, 2], None], ids=repr)
 @pytest.mark.parametrize("dtype", ["float32", "int32", "bool"])
 def test_empty_tensors(dtype, shape):
-    ops = {"bool": LOGICAL, "int32": NUMERIC, "float32": [op for op in NUMERIC if op is not tf.reduce_mean]}[dtype]
+    ops = LOGICAL if dtype == "bool" else NUMERIC
     check(lambda x: reduced(ops, x, [None, 0, -1]), tensor(dtype, EMPTY, 2, shape=shape))
 
 
 def test_mean_of_nothing():
     check(lambda x: tf.reduce_mean(x, 1), f32(N, 0))
     check(lambda x: tf.reduce_mean(x[x > 0]), given([1.0, 2.0, -1.0], [-1.0]))
-    check(lambda x: tf.reduce_mean(x[:, ::2], 1), f32(N, T), max_ops={"Where": 0})
+    check(lambda x: tf.reduce_mean(x, [1, 2]), f32(N, H, W, 3), max_ops={"Where": 0})
+
+
+def test_extremes_propagate_nan():
+    x = f32(N, 9, 20, choices=[np.nan, np.inf, -np.inf, *np.arange(-5, 5, 0.25)])
+    check(lambda x: reduced([tf.reduce_max, tf.reduce_min], x, [None, 1, -1]), x, opsets=(11, 18))
 
 
 def test_unknown_rank_needs_no_run_time_axes():

@@ -29,19 +29,6 @@ bool ReducesAllAxes(const OpContext& op) {
          steps->input(2)->ConstantScalar() == 1.0;
 }
 
-uint64_t FirstSymbolAfterInputs(const Graph& graph) {
-  const Graph* root = &graph;
-  while (root->parent()) root = root->parent();
-  uint64_t first = 0;
-  for (const Value* input : root->inputs()) {
-    if (!input->has_rank()) continue;
-    for (const Dim& size : input->shape()) {
-      if (const DimAtom* symbol = AsAtom(size)) first = std::max(first, symbol->id + 1);
-    }
-  }
-  return first;
-}
-
 // The axes of one TensorFlow reduction. They are made non-negative, because ONNX Runtime ignores a negative axis of
 // an empty tensor.
 class Reduction {
@@ -85,14 +72,15 @@ class Reduction {
     return count;
   }
 
-  // Whether the count can be zero although no input of the model is empty, as after a boolean mask.
-  bool MayBeEmptyByItself() const {
+  bool MayBeEmpty() const {
     if (!axes_ || !x_->has_rank()) return true;
-    const uint64_t first_derived = FirstSymbolAfterInputs(b_.graph());
-    return std::any_of(axes_->begin(), axes_->end(), [&](int64_t axis) {
-      const Dim& size = x_->dim(axis);
-      return size == 0 || (!size.IsAtLeast(1) && size.UsesSymbolSince(first_derived));
-    });
+    return std::ranges::any_of(*axes_, [&](int64_t axis) { return !x_->dim(axis).IsAtLeast(1); });
+  }
+
+  // Global pooling, or the moments of a normalization layer.
+  bool CoversImages() const {
+    return axes_ && axes_->size() >= 2 && x_->has_rank() && x_->rank() >= 4 && !Contains(*axes_, 0) &&
+           std::ranges::none_of(*axes_, [&](int64_t axis) { return x_->dim(axis) == 0; });
   }
 
  private:
@@ -114,9 +102,11 @@ Values Mean(OpContext& op) {
   Value* x = op.Input(0);
   const Reduction reduction(op);
   if (IsFloat(x->dtype())) {
-    // ONNX Runtime's mean of nothing is 0. Guarding against empty inputs too would burden every pooling layer.
+    // ONNX Runtime's mean of nothing is 0. Images go unguarded, as its convolutions reject empty ones anyway.
     Value* mean = reduction.Apply("ReduceMean", x);
-    return {reduction.MayBeEmptyByItself() ? b.Where(b.Equal(reduction.Count(), 0), kNotANumber, mean) : mean};
+    return {reduction.MayBeEmpty() && !reduction.CoversImages()
+                ? b.Where(b.Equal(reduction.Count(), 0), kNotANumber, mean)
+                : mean};
   }
   // TensorFlow sums integers in 64 bits, and truncates the quotient.
   Value* sum = reduction.Apply("ReduceSum", b.Int64(x));
@@ -124,14 +114,19 @@ Values Mean(OpContext& op) {
   return {b.Cast(b.Div(sum, b.Cast(b.Max(reduction.Count(), 1), sum->dtype())), x->dtype())};
 }
 
-// The extreme of no integers is the type's opposite limit, where ONNX Runtime gives zero.
 Values MaxOrMin(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   const bool is_max = op.name() == "Max";
   const Reduction reduction(op);
   Value* result = reduction.Apply(is_max ? "ReduceMax" : "ReduceMin", x);
-  if (!IsInteger(x->dtype())) return {result};
+  if (result == x) return {x};
+  if (!IsInteger(x->dtype())) {
+    // ONNX Runtime's extremes skip NaN. The sum of magnitudes bounds them, and is NaN just when an element is.
+    Value* bound = reduction.Apply("ReduceL1", x);
+    return {is_max ? b.Min(result, bound) : b.Max(result, b.Neg(bound))};
+  }
+  // The extreme of no integers is the type's opposite limit, where ONNX Runtime gives zero.
   Value* count = reduction.Count();
   if (const auto known = count->Elements(); known && known->front().IsAtLeast(1)) return {result};
   const int unused_bits = 64 - 8 * WidthOf(x->dtype());
@@ -141,7 +136,9 @@ Values MaxOrMin(OpContext& op) {
 
 Value* AnyOf(const OpContext& op, Value* x) {
   Builder& b = op.builder();
-  return b.Greater(Reduction(op).Apply("ReduceMax", b.Cast(x, DType::kInt32)), 0);
+  // Before opset 18, only ReduceSum takes run-time axes.
+  return b.Greater(Reduction(op).Apply(op.Input(1)->constant() ? "ReduceMax" : "ReduceSum", b.Cast(x, DType::kInt32)),
+                   0);
 }
 
 Values Any(OpContext& op) { return {AnyOf(op, op.Input(0))}; }
@@ -249,16 +246,15 @@ Values CumulativeLogsumexp(OpContext& op) {
 }  // namespace
 
 void RegisterReductionOps(Registry& registry) {
-  const std::string nan = "Where the input holds NaN, the result is up to the runtime.";
   registry.Add("Sum", Reduce("ReduceSum"));
   registry.Add("Prod", Reduce("ReduceProd"));
-  registry.Add("Mean", Mean).Limits("Over an empty axis of a model input, ONNX Runtime's mean is 0 rather than NaN.");
-  registry.Add({"Max", "Min"}, MaxOrMin).Limits(nan);
+  registry.Add("Mean", Mean).Limits("Over the spatial axes of an image without pixels, the mean is 0 rather than NaN.");
+  registry.Add({"Max", "Min"}, MaxOrMin);
   registry.Add("Any", Any);
   registry.Add("All", All);
   registry.Add("EuclideanNorm", InFloat32(EuclideanNorm));
   registry.Add("L2Loss", InFloat32(Unary(L2Loss)));
-  registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin).Limits(nan);
+  registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin).Limits("Where the input holds NaN, the result is up to the runtime.");
   registry.Add("Cumsum", Cumsum);
   registry.Add("Cumprod", InFloat32(Cumprod))
       .Limits("Factors are grouped differently, which matters only if a run of them overflows.");
