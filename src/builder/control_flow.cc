@@ -56,6 +56,18 @@ Type ScanType(Type step, const Dim& length, uint64_t first_varying_id) {
   return step;
 }
 
+// ONNX infers that a loop's final sequence has the element shape of its initial one, and runtimes fold on that.
+// Adding and removing elements of two ranks makes it forget the shape.
+Value* WithoutElementShape(Builder& b, Value* sequence) {
+  if (!sequence->producer() || sequence->ProducerIf("SequenceEmpty") || sequence->ProducerIf("Loop")) return sequence;
+  const Type type = {sequence->dtype(), std::nullopt, true};
+  for (const Ints& dims : {Ints{}, Ints{1}}) {
+    const Node* longer = b.Opaque("SequenceInsert", {sequence, b.Fill(dims, type.dtype, 0)}, {}, {type});
+    sequence = b.Opaque("SequenceErase", longer->outputs(), {}, {type})->output();
+  }
+  return sequence;
+}
+
 }  // namespace
 
 Values Builder::If(Value* condition, const Branch& then_branch, const Branch& else_branch) {
@@ -122,7 +134,7 @@ Values Builder::Loop(Value* trips, Value* condition, const Values& initial, cons
   for (const Value* scan : step.scans) types.push_back(ScanType(scan->type(), length, first_varying_id));
 
   Values inputs = {trips ? Int64(trips) : nullptr, condition ? condition : Scalar(DType::kBool, 1)};
-  inputs.insert(inputs.end(), initial.begin(), initial.end());
+  for (Value* value : initial) inputs.push_back(value->type().is_sequence ? WithoutElementShape(*this, value) : value);
   Node* node = Opaque("Loop", inputs, {}, types);
   node->AddRegion(std::move(region));
   return node->outputs();

@@ -31,7 +31,7 @@ def repeat(n, body, *state, **options):
 
 @pytest.mark.parametrize("checker", [check, check_v1])
 def test_cond_with_branches_of_different_shapes(checker):
-    checker(lambda p, x: tf.cond(p, lambda: x + 1, lambda: x[1:, :2]), flags(), f32(N, 3), opsets=(9, 18))
+    checker(lambda p, x: tf.cond(p, lambda: x + 1, lambda: x[1:, :2]), flags(), f32(N, 3), opsets=(11, 18))
 
 
 def test_constant_predicate_leaves_the_taken_branch():
@@ -212,6 +212,15 @@ def test_pieces_of_different_lengths_concatenate(checker):
     checker(fn, counts(), f32(5, 2))
 
 
+def test_loop_changes_the_shape_of_elements():
+    def fn(n, x):
+        out = tf.TensorArray(tf.float32, 2, infer_shape=False, clear_after_read=False).write(0, x).write(1, x)
+        last = repeat(n, lambda _, out: out.write(1, tf.concat([out.read(1), x], 0)), out).read(1)
+        return last, tf.shape(last)
+
+    check(fn, counts(), f32(2, 3))
+
+
 def test_list_grows_through_nested_loops_and_branches():
     def fn(n, keep):
         def inner(j, out):
@@ -233,7 +242,7 @@ def test_map_fn_over_ragged_rows():
         mapped = tf.map_fn(lambda row: tf.concat([row, row * 2], 0), rows)
         return mapped.values, mapped.row_splits
 
-    check(fn, f32(5))
+    check(fn, f32(5, 3))
 
 
 def test_writes_at_constant_positions_need_no_sequence():

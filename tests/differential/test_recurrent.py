@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from tf_keras.src.layers.rnn import legacy_cells as cells
 
 from harness import N, T, check, check_keras, check_v1, const, f32, given, i32
 
@@ -61,7 +62,6 @@ def test_backwards_with_states(k, kind):
     [
         ("LSTM", {"recurrent_activation": "hard_sigmoid", "activation": "softsign"}),
         ("LSTM", {"activation": None, "use_bias": False, "implementation": 1}),
-        ("LSTM", {"dropout": 0.2, "recurrent_dropout": 0.2}),
         ("GRU", {"reset_after": False, "recurrent_activation": "hard_sigmoid"}),
         ("GRU", {"activation": "relu", "implementation": 1}),
         ("SimpleRNN", {"activation": "relu"}),
@@ -95,13 +95,21 @@ def test_any_mask_with_last_output(k, zero_output):
 @VERSIONS
 @pytest.mark.parametrize("sequences", [False, True])
 def test_any_mask_in_both_directions(k, sequences):
-    check_layer(k, k.layers.Bidirectional(layer(k, "GRU", return_sequences=sequences)), masked=True, opsets=(11, 18))
+    both = k.layers.Bidirectional(layer(k, "GRU", return_sequences=sequences))
+    model = k.Sequential([k.Input((None,), dtype="int32"), k.layers.Embedding(6, FEATURES, mask_zero=True), both])
+    tokens = np.int32(MASK * np.arange(1, 6))
+    check_keras(model, given(tokens, tokens[:1, :1], shape=[None, None]), opsets=(11, 18), max_ops=fused())
 
 
 @VERSIONS
 def test_stacked_cells(k):
-    cells = [k.layers.LSTMCell(5), k.layers.GRUCell(UNITS)]
-    check_layer(k, k.layers.RNN(cells, return_sequences=True))
+    check_layer(k, k.layers.RNN([k.layers.LSTMCell(5), k.layers.GRUCell(UNITS)], return_sequences=True))
+
+
+@VERSIONS
+def test_dropout_is_off_outside_training(k):
+    recurrent = layer(k, "LSTM", dropout=0.2, recurrent_dropout=0.2)
+    check_layer(k, recurrent, warns="seed_generator|^$")  # Keras 3 advances its seed even so.
 
 
 def test_unknown_activation_keeps_the_loop():
@@ -122,7 +130,6 @@ def test_state_with_a_batch_of_one_broadcasts():
 
 
 def legacy_cell(kind):
-    cells = tf_keras.__internal__.legacy.rnn_cell
     return {
         "lstm": lambda: cells.LSTMCell(UNITS, use_peepholes=True),
         "packed": lambda: cells.BasicLSTMCell(UNITS, state_is_tuple=False),
@@ -144,8 +151,8 @@ def test_dynamic_rnn_with_lengths(kind):
 
 def test_bidirectional_dynamic_rnn_is_one_node():
     def fn(x, lengths):
-        cells = legacy_cell("lstm"), legacy_cell("lstm")
-        return tf.nest.flatten(tf.compat.v1.nn.bidirectional_dynamic_rnn(*cells, x, lengths, dtype=tf.float32))
+        both = legacy_cell("lstm"), legacy_cell("lstm")
+        return tf.nest.flatten(tf.compat.v1.nn.bidirectional_dynamic_rnn(*both, x, lengths, dtype=tf.float32))
 
     lengths = given(*np.int32([[0, 2, 5], [1, 3, 2]]), shape=[None])
     x = f32(3, 5, FEATURES, shape=[None, None, FEATURES])

@@ -50,20 +50,22 @@ Values BlockLstm(OpContext& op) {
   const auto state = [&](int64_t index) {
     return b.Opaque("Identity", {op.Input(index)}, {}, {{x->dtype(), state_shape}})->output();
   };
-  const Values outputs = b.Loop(
-      AsCount(b, op.Input(0)), nullptr, {state(2), state(3)}, [&](Builder& inner, Value* step, const Values& previous) {
-        const Values results = BlockLstmStep(op, inner, 4, inner.Gather(x, step), previous[0], previous[1]);
-        return LoopStep{{results[1], results[6]}, results};
+  Value* steps = AsCount(b, op.Input(0));
+  const Values outputs =
+      b.Loop(steps, nullptr, {state(2), state(3)}, [&](Builder& inner, Value* step, const Values& old) {
+        const Values results = BlockLstmStep(op, inner, 4, inner.Gather(x, step), old[0], old[1]);
+        LoopStep next = {{results[1], results[6]}};
+        for (size_t i = 0; i < results.size(); ++i) {
+          if (op.IsOutputUsed(i)) next.scans.push_back(results[i]);
+        }
+        return next;
       });
-  Values results;
-  for (size_t i = 0; i + 2 < outputs.size(); ++i) {
-    Value* rows = outputs[i + 2];
-    if (!op.IsOutputUsed(i)) {
-      results.push_back(nullptr);
-      continue;
-    }
-    rows = b.Reshape(rows, {b.DimOf(rows, 0), b.DimOf(x, 1), b.DimOf(op.Input(2), 1)});
-    results.push_back(PaddedToRows(b, rows, b.DimOf(x, 0)));
+  Values results(op.output_count());
+  auto scan = outputs.begin() + 2;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!op.IsOutputUsed(i)) continue;
+    Value* rows = b.Reshape(*scan++, {steps, b.DimOf(x, 1), b.DimOf(op.Input(2), 1)});
+    results[i] = PaddedToRows(b, rows, b.DimOf(x, 0));
   }
   return results;
 }

@@ -1,17 +1,34 @@
 #include "lower/shared/counts.h"
 
+#include <algorithm>
+
 namespace tf2onnx {
 namespace {
 
 bool IsIndex(const Value* x) { return x->dtype() == DType::kInt32 || x->dtype() == DType::kInt64; }
 
-bool IsProvablyAtLeast(Value* x, Value* y) {
-  if (WithoutIndexCasts(x) == WithoutIndexCasts(y)) return true;
+bool IsProvablyAtLeast(Value* x, Value* y, int depth = 0) {
+  constexpr int kDeepest = 6;
+  x = WithoutIndexCasts(x);
+  y = WithoutIndexCasts(y);
+  if (x == y) return true;
   const std::optional<Shape> larger = x->Elements();
   const std::optional<Shape> smaller = y->Elements();
-  if (!larger || !smaller || larger->size() != 1 || smaller->size() != 1) return false;
-  return (larger->front() - smaller->front()).IsAtLeast(0) ||
-         Dim::Max(larger->front(), smaller->front()) == larger->front();
+  if (larger && smaller && larger->size() == 1 && smaller->size() == 1 &&
+      (larger->front() - smaller->front()).IsAtLeast(0)) {
+    return true;
+  }
+  if (depth == kDeepest) return false;
+  const auto is_above = [&](Value* operand) { return IsProvablyAtLeast(operand, y, depth + 1); };
+  const auto is_below = [&](Value* operand) { return IsProvablyAtLeast(x, operand, depth + 1); };
+  if (const Node* node = x->ProducerIf("Min")) {
+    if (std::ranges::all_of(node->inputs(), is_above)) return true;
+  }
+  if (const Node* node = y->ProducerIf("Max")) {
+    if (std::ranges::all_of(node->inputs(), is_below)) return true;
+  }
+  return (x->ProducerIf("Max") && std::ranges::any_of(x->producer()->inputs(), is_above)) ||
+         (y->ProducerIf("Min") && std::ranges::any_of(y->producer()->inputs(), is_below));
 }
 
 }  // namespace
@@ -21,7 +38,15 @@ Value* WithoutIndexCasts(Value* x) {
   return x;
 }
 
-Value* AsCount(Builder& b, Value* x) { return b.AsScalar(b.Int64(WithoutIndexCasts(x))); }
+Value* AsCount(Builder& b, Value* x) {
+  x = WithoutIndexCasts(x);
+  // dynamic_rnn bounds its steps by min(steps, max(1, steps)).
+  if (const Node* smallest = x->ProducerIf("Min")) {
+    const auto same = std::ranges::find_if(smallest->inputs(), [&](Value* operand) { return IsSameCount(operand, x); });
+    if (same != smallest->inputs().end()) x = WithoutIndexCasts(*same);
+  }
+  return b.AsScalar(b.Int64(x));
+}
 
 bool IsSameCount(Value* a, Value* b) { return IsProvablyAtLeast(a, b) && IsProvablyAtLeast(b, a); }
 

@@ -428,8 +428,7 @@ List WithPieces(Builder& b, List list, Value* tensor, Value* lengths) {
 
 List Resized(Builder& b, List list, Value* size) {
   if (IsSameCount(size, list.size)) return list;
-  const bool only_grows = IsSameCount(LargerCount(b, size, list.size), size) ||
-                          (size->ProducerIf("Max") && size->producer()->input(0) == list.size);
+  const bool only_grows = IsSameCount(LargerCount(b, size, list.size), size);
   const std::optional<int64_t> known = ConstantCount(size);
   if (list.is_blank && !list.sequence) {
     list.items.clear();

@@ -115,7 +115,7 @@ class CellMatcher {
   }
 
  private:
-  Affine Expanded(const Columns& columns) { return AffineOf(b_, body_, columns); }
+  Affine Expanded(const Columns& columns, const Columns& leaf = {}) { return AffineOf(b_, body_, columns, leaf); }
   Value* Zeros(const IndexList& shape) { return b_.Fill(shape, hidden_.old.value->dtype(), 0); }
 
   // The gates are in ONNX's order: input, output, forget, candidate.
@@ -131,7 +131,7 @@ class CellMatcher {
     Values peepholes;
     bool has_peepholes = false;
     for (size_t i = 0; i < gates.size(); ++i) {
-      forms.push_back(Expanded(activated[i].argument));
+      forms.push_back(Expanded(activated[i].argument, cell.next));
       if (i == kCandidate) continue;
       Value* peephole = TakePeephole(forms[i], i == kOutput ? cell.next : cell.old);
       has_peepholes |= peephole != nullptr;

@@ -73,12 +73,12 @@ Columns StepBack(const Columns& columns) {
 
 class AffineExpander {
  public:
-  AffineExpander(Builder& b, const Graph& body) : b_(b), body_(body) {}
+  AffineExpander(Builder& b, const Graph& body, const Columns& leaf) : b_(b), body_(body), leaf_(leaf) {}
 
   Affine Expand(const Columns& columns) {
     const Node* node = columns.value->producer();
     std::optional<Affine> form;
-    if (node && !IsInvariant(columns.value) && ++steps_ < kMostSteps) {
+    if (node && columns != leaf_ && !IsInvariant(columns.value) && ++steps_ < kMostSteps) {
       if (node->Is("Add") || node->Is("Sub") || node->Is("Sum")) form = ExpandSum(*node, columns);
       if (node->Is("Mul")) form = ExpandProduct(*node, columns);
       if (node->Is("MatMul")) form = ExpandMatMul(*node, columns);
@@ -135,6 +135,7 @@ class AffineExpander {
 
   Builder& b_;
   const Graph& body_;
+  Columns leaf_;
   int steps_ = 0;
 };
 
@@ -190,8 +191,8 @@ Value* SliceLike(Builder& b, Value* x, const Columns& columns) {
   return b.Slice(x, -1, columns.begin, columns.begin + columns.width);
 }
 
-Affine AffineOf(Builder& b, const Graph& body, const Columns& columns) {
-  return AffineExpander(b, body).Expand(columns);
+Affine AffineOf(Builder& b, const Graph& body, const Columns& columns, const Columns& leaf) {
+  return AffineExpander(b, body, leaf).Expand(columns);
 }
 
 Affine Scaled(Builder& b, Affine form, Value* factors) {

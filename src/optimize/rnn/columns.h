@@ -42,8 +42,9 @@ struct Affine {
   Value* bias = nullptr;
 };
 
-// Expands `columns` of a value in `body` as far as it is affine. `b` builds the weights, outside the loop.
-Affine AffineOf(Builder& b, const Graph& body, const Columns& columns);
+// Expands `columns` of a value in `body` as far as it is affine, but not into `leaf`. `b` builds the weights, outside
+// the loop.
+Affine AffineOf(Builder& b, const Graph& body, const Columns& columns, const Columns& leaf);
 Affine Scaled(Builder& b, Affine form, Value* factors);
 // Either may be null, for zeros.
 Value* SumOf(Builder& b, Value* x, Value* y);

@@ -27,13 +27,17 @@ std::optional<int64_t> ReversedAxis(const Node& slice) {
 
 // Reversing one step changes as little as reversing none, so raising lengths to 1 makes no difference.
 Value* PlainLengths(Value* lengths) {
+  const auto is_one = [](const Value* x) { return x->ConstantScalar() == 1; };
   lengths = WithoutIndexCasts(lengths);
   const Node* raised = lengths->ProducerIf("Max");
   if (!raised || raised->inputs().size() != 2) return lengths;
-  const Value* floor = raised->input(1);
-  if (const Node* lowered = floor->ProducerIf("Min"); lowered && lowered->inputs().size() == 2)
-    floor = lowered->input(1);
-  return floor->ConstantScalar() == 1 ? WithoutIndexCasts(raised->input(0)) : lengths;
+  for (const size_t side : {0, 1}) {
+    const Value* floor = raised->input(side);
+    if (is_one(floor) || (floor->ProducerIf("Min") && std::ranges::any_of(floor->producer()->inputs(), is_one))) {
+      return WithoutIndexCasts(raised->input(1 - side));
+    }
+  }
+  return lengths;
 }
 
 // `batch` is the axis that lengths must run along, or -1 for a plain reversal only.

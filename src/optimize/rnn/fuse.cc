@@ -6,6 +6,7 @@
 #include "optimize/rnn/cells.h"
 #include "optimize/rnn/directions.h"
 #include "optimize/rnn/timeline.h"
+#include "optimize/rules.h"
 #include "rewrite/patterns.h"
 
 namespace tf2onnx {
@@ -284,6 +285,9 @@ void FuseRecurrentLoops(Graph& graph, PassContext& context) {
   for (Node* node : nodes) {
     if (!node->is_erased() && node->Is("Loop")) LoopFuser(*node, context.target).Fuse();
   }
+  // Both directions must compute their input and its lengths from the same shapes, or they do not look alike.
+  RemoveDeadNodes(graph);
+  RebuildShapeArithmetic(graph, context);
   MergeDirections(graph, context.target);
 }
 

@@ -46,6 +46,11 @@ bool ReachesEveryEnd(Value* count, Value* lengths, Value* steps, int depth = 0) 
   if (node->Is("Min")) return std::ranges::all_of(node->inputs(), reaches);
   if (node->Is("Max")) return std::ranges::any_of(node->inputs(), reaches);
   if (node->Is("Clip")) return reaches(node->input(0)) && (!node->input(2) || reaches(node->input(2)));
+  if (const Node* test = node->Is("Where") ? node->input(0)->ProducerIf("Equal") : nullptr) {
+    // The largest of no lengths is a special case, in which any count will do.
+    const bool tests_for_none = test->input(0)->Elements() == lengths->shape() && test->input(1)->ConstantScalar() == 0;
+    return tests_for_none && reaches(node->input(2));
+  }
   return node->Is("ReduceMax") && WithoutIndexCasts(node->input(0)) == WithoutIndexCasts(lengths);
 }
 
@@ -91,7 +96,6 @@ std::optional<StepMask> MatchStepMask(Builder& b, const Graph& body, const Value
 
 Timeline::Timeline(Builder& b, Value* trips, Values inputs, const std::optional<StepMask>& mask, bool holds_outputs)
     : b_(b), trips_(LargerCount(b, trips, b.Int(0))), steps_(trips_), inputs_(std::move(inputs)) {
-  if (trips->ProducerIf("Max") && trips->producer()->inputs().back()->ConstantScalar() == 0) steps_ = trips_ = trips;
   Value* mask_lengths = mask ? mask->lengths : nullptr;
   Value* available = b.DimOf(inputs_[0], 0);
   // dynamic_rnn stops after its longest row. Running on costs nothing, and saves slicing and padding.
@@ -102,6 +106,9 @@ Timeline::Timeline(Builder& b, Value* trips, Values inputs, const std::optional<
 
   UndoReversals(mask_lengths, holds_outputs);
   if (mask_lengths) lengths_ = b.Max(b.Min(mask_lengths, b.Cast(steps_, mask_lengths->dtype())), 0);
+  // One row of a mask stands for all.
+  if (lengths_ && lengths_->dim(0) == 1) lengths_ = b.Expand(lengths_, {b.DimOf(inputs_[0], 1)});
+  if (flags_ && flags_->dim(1) == 1) flags_ = b.Expand(flags_, {b.DimOf(inputs_[0], 1)});
   if (flags_) Compact();
 }
 
