@@ -229,7 +229,14 @@ void FuseAtDiv(Node& div, const Target& target) {
   const Node* sub = exp != nullptr ? exp->input(0)->ProducerIf("Sub") : nullptr;
   if (sub == nullptr || !target.Runs("Softmax", div.output()->dtype())) return;
   const std::optional<int64_t> axis = AxisOfReduction(div.input(1), "ReduceSum", exp->output());
-  if (!axis || axis != AxisOfReduction(sub->input(1), "ReduceMax", sub->input(0))) return;
+  // Lowering bounds a maximum by ReduceL1 only so that NaN spreads, which the sum in Softmax does too.
+  const Value* maximum = sub->input(1);
+  const Node* bounded = maximum->ProducerIf("Min");
+  if (bounded != nullptr && bounded->inputs().size() == 2 &&
+      axis == AxisOfReduction(bounded->input(1), "ReduceL1", sub->input(0))) {
+    maximum = bounded->input(0);
+  }
+  if (!axis || axis != AxisOfReduction(maximum, "ReduceMax", sub->input(0))) return;
   // Older Softmax flattens around its axis.
   if (target.opset() >= 13 || *axis == sub->input(0)->rank() - 1)
     Replace(div, target, "Softmax", sub->input(0), {{"axis", *axis}});

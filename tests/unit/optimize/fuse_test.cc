@@ -250,6 +250,10 @@ TEST(FuseActivations, Others) {
            "%m = ReduceMax(%x, int64[1]{1}); %d = Sub(%x, %m); %e = Exp(%d); %s = ReduceSum(%e, int64[1]{1}); "
            "%y = Div(%e, %s)",
            "%y = Softmax(%x) {axis = 1}"},
+          {"a maximum that spreads NaN", "%x: float32[N,4]",
+           "%r = ReduceMax(%x, int64[1]{1}); %l = ReduceL1(%x, int64[1]{1}); %m = Min(%r, %l); %d = Sub(%x, %m); "
+           "%e = Exp(%d); %s = ReduceSum(%e, int64[1]{1}); %y = Div(%e, %s)",
+           "%y = Softmax(%x) {axis = 1}"},
           {"the maximum of another axis", "%x: float32[N,4]",
            "%m = ReduceMax(%x, int64[1]{0}); %d = Sub(%x, %m); %e = Exp(%d); %s = ReduceSum(%e, int64[1]{1}); "
            "%y = Div(%e, %s)"},
