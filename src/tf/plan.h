@@ -11,7 +11,7 @@
 
 namespace tf2onnx::tf {
 
-// Conditionals and loops inside one another. ONNX Runtime loads about half as many.
+// Conditionals and loops inside one another. An ONNX file holds about half as many.
 inline constexpr int kMostNesting = 64;
 
 struct Edge {
