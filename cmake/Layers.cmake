@@ -48,3 +48,9 @@ function(link_for_files target library)
                $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
   set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
+
+# For code that touches every weight. GCC cannot use a precompiled header that was built at another level.
+function(optimize_fully target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O3>)
+  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endfunction()

@@ -1,2 +1,2 @@
 link_for_files(${layer} Eigen3::Eigen matmul.cc)
-target_compile_options(${layer} PRIVATE $<$<CONFIG:Release>:-O3>)
+optimize_fully(${layer})

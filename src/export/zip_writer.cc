@@ -1,12 +1,10 @@
 #include "export/zip_writer.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <exception>
 #include <memory>
 
 #include "support/error.h"
+#include "support/libarchive.h"
 
 namespace tf2onnx {
 namespace {
@@ -35,32 +33,33 @@ uint64_t WriteZip(const std::vector<Weight>& entries, const OutputFile& file,
                   const std::function<void(uint64_t bytes)>& on_written) {
   Sink sink{file};
   const auto discard = [](archive* zip) {
-    archive_write_fail(zip);  // Or freeing would pad an unfinished entry to its full size.
-    archive_write_free(zip);
+    LIBARCHIVE(archive_write_fail)(zip);  // Or freeing would pad an unfinished entry to its full size.
+    LIBARCHIVE(archive_write_free)(zip);
   };
-  const std::unique_ptr<archive, decltype(discard)> zip(archive_write_new());
+  const std::unique_ptr<archive, decltype(discard)> zip(LIBARCHIVE(archive_write_new)());
   const auto check = [&](la_ssize_t status) {
     if (sink.failure) std::rethrow_exception(sink.failure);
-    const char* cause = archive_error_string(zip.get());
+    const char* cause = LIBARCHIVE(archive_error_string)(zip.get());
     if (status < 0) Fail(ErrorKind::kUnwritable, "cannot write the zip archive: ", cause != nullptr ? cause : "");
   };
-  check(archive_write_set_format_zip(zip.get()));
-  check(archive_write_set_options(zip.get(), "zip:compression=store,zip:zip64"));
-  check(archive_write_set_bytes_per_block(zip.get(), 0));
-  check(archive_write_open(zip.get(), &sink, nullptr, Append, nullptr));
+  check(LIBARCHIVE(archive_write_set_format_zip)(zip.get()));
+  check(LIBARCHIVE(archive_write_set_options)(zip.get(), "zip:compression=store,zip:zip64"));
+  check(LIBARCHIVE(archive_write_set_bytes_per_block)(zip.get(), 0));
+  check(LIBARCHIVE(archive_write_open)(zip.get(), &sink, nullptr, Append, nullptr));
   for (const Weight& entry : entries) {
-    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> header(archive_entry_new(), archive_entry_free);
-    archive_entry_set_pathname(header.get(), entry.name.c_str());
-    archive_entry_set_filetype(header.get(), AE_IFREG);
-    archive_entry_set_perm(header.get(), 0644);
-    archive_entry_set_size(header.get(), static_cast<la_int64_t>(entry.tensor.byte_size()));
-    check(archive_write_header(zip.get(), header.get()));
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> header(LIBARCHIVE(archive_entry_new)(),
+                                                                               LIBARCHIVE(archive_entry_free));
+    LIBARCHIVE(archive_entry_set_pathname)(header.get(), entry.name.c_str());
+    LIBARCHIVE(archive_entry_set_filetype)(header.get(), AE_IFREG);
+    LIBARCHIVE(archive_entry_set_perm)(header.get(), 0644);
+    LIBARCHIVE(archive_entry_set_size)(header.get(), static_cast<la_int64_t>(entry.tensor.byte_size()));
+    check(LIBARCHIVE(archive_write_header)(zip.get(), header.get()));
     entry.tensor.StreamBytes([&](std::string_view piece) {
-      check(archive_write_data(zip.get(), piece.data(), piece.size()));
+      check(LIBARCHIVE(archive_write_data)(zip.get(), piece.data(), piece.size()));
       on_written(piece.size());
     });
   }
-  check(archive_write_close(zip.get()));
+  check(LIBARCHIVE(archive_write_close)(zip.get()));
   return sink.size;
 }
 

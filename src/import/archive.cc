@@ -1,8 +1,5 @@
 #include "import/archive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,6 +13,7 @@
 #include <vector>
 
 #include "support/error.h"
+#include "support/libarchive.h"
 #include "support/text.h"
 
 namespace tf2onnx {
@@ -27,18 +25,6 @@ constexpr uint64_t kHighestRatio = 20;
 constexpr int kMostEntries = 100'000;
 constexpr size_t kLongestName = 1024;
 constexpr size_t kAlignment = 64;
-
-// libarchive is loaded on first use: with the libraries that it needs, it would slow every start.
-void* FindInLibarchive(const char* symbol) {
-  static void* const library = [] {
-    void* handle = dlopen(TF2ONNX_LIBARCHIVE_PATH, RTLD_LAZY);
-    return handle != nullptr ? handle : dlopen("libarchive.so.13", RTLD_LAZY);
-  }();
-  void* address = library != nullptr ? dlsym(library, symbol) : nullptr;
-  if (address == nullptr) Unreadable("cannot read archives without libarchive: install it, or unpack the model first");
-  return address;
-}
-#define LIBARCHIVE(function) reinterpret_cast<decltype(&(function))>(FindInLibarchive(#function))
 
 // libarchive converts names to the locale's encoding, and drops those that it cannot.
 class Utf8Locale {

@@ -1,5 +1,4 @@
 find_package(Snappy CONFIG REQUIRED)
-find_package(LibArchive REQUIRED)
 
 set(proto_folder ${PROJECT_SOURCE_DIR}/proto)
 set(descriptors ${PROJECT_BINARY_DIR}/generated/tensorflow_descriptors)
@@ -16,11 +15,6 @@ set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/text_proto.cc APPEND PROPERTY INCL
              ${PROJECT_BINARY_DIR}/generated)
 link_for_files(${layer} protobuf::libprotobuf text_proto.cc)
 
-# Only its headers: archive.cc loads the library when it meets an archive.
-target_include_directories(${layer} SYSTEM PRIVATE ${LibArchive_INCLUDE_DIRS})
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/archive.cc APPEND PROPERTY COMPILE_DEFINITIONS
-             TF2ONNX_LIBARCHIVE_PATH="${LibArchive_LIBRARIES}")
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/archive.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-
-target_link_libraries(${layer} PRIVATE absl::crc32c Snappy::snappy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/checksum.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+target_link_libraries(${layer} PRIVATE absl::crc32c Snappy::snappy nlohmann_json::nlohmann_json)
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/checksum.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

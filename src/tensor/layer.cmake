@@ -1,1 +1,1 @@
-target_compile_options(${layer} PRIVATE $<$<CONFIG:Release>:-O3>)
+optimize_fully(${layer})
