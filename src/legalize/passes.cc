@@ -173,22 +173,33 @@ void ExpandSplats(Graph& graph, PassContext& context) {
   }
 }
 
-// A region returns only results of its own nodes, and before opset 14 no Identity can pass a list on. Appending an
-// element and erasing it again can.
-void CopyReturnedLists(Graph& graph, const Target& target) {
-  if (target.opset() >= 14) return;
-  for (const Node* node : graph.NodesWithRegions()) {
-    for (const auto& region : node->regions()) {
-      Builder b(*region, target, node->source());
-      for (size_t i = 0; i < region->outputs().size(); ++i) {
-        Value* list = region->outputs()[i];
-        if (!list->type().is_sequence) continue;
-        const bool is_own = list->producer() != nullptr && list->graph() == region.get();
-        if (is_own && std::ranges::count(region->outputs(), list) == 1) continue;
-        const Node* longer = b.Opaque("SequenceInsert", {list, b.ScalarLike(list, 0)}, {}, {{list->dtype(), {}, true}});
-        region->terminator()->SetInput(i, b.Opaque("SequenceErase", longer->outputs(), {}, {list->type()})->output());
-      }
-    }
+// The same list as a node's own result, with an element shape that ONNX's inference cannot know: it has had an
+// element of another rank appended and erased.
+Value* CopiedList(Value* list, Builder& b) {
+  const Ints dims(list->has_rank() && list->rank() == 0 ? 1 : 0, 1);
+  Value* element = b.Constant(b.ScalarLike(list, 0)->constant()->Reshaped(dims));
+  const Node* longer = b.Opaque("SequenceInsert", {list, element}, {}, {{list->dtype(), {}, true}});
+  return b.Opaque("SequenceErase", longer->outputs(), {}, {list->type()})->output();
+}
+
+// ONNX's inference takes the elements of a list to keep their first shape through a Loop, and the runtime believes it.
+void HideShapesOfCarriedLists(Node& loop, const Target& target) {
+  Builder b(loop, target);
+  for (size_t i = 2; i < loop.inputs().size(); ++i) {
+    Value* list = loop.input(i);
+    if (list->type().is_sequence && !list->ProducerIf("SequenceEmpty")) loop.SetInput(i, CopiedList(list, b));
+  }
+}
+
+// A region returns only results of its own nodes, and before opset 14 no Identity can pass a list on.
+void CopyReturnedLists(Graph& region, const Target& target) {
+  Builder b(region, target, region.owner()->source());
+  for (size_t i = 0; i < region.outputs().size(); ++i) {
+    Value* list = region.outputs()[i];
+    if (!list->type().is_sequence) continue;
+    const bool is_own = list->producer() != nullptr && list->graph() == &region;
+    if (!is_own || std::ranges::count(region.outputs(), list) > 1)
+      region.terminator()->SetInput(i, CopiedList(list, b));
   }
 }
 
@@ -196,7 +207,11 @@ void Legalize(Graph& graph, PassContext& context) { Legalizer(graph, context).Ru
 
 void Finish(Graph& graph, PassContext& context) {
   if (context.target.runtime() == Runtime::kTensorRt) WarnAboutTensorRt(graph, context.diagnostics);
-  CopyReturnedLists(graph, context.target);
+  for (Node* node : graph.NodesWithRegions()) {
+    if (node->Is("Loop")) HideShapesOfCarriedLists(*node, context.target);
+    if (context.target.opset() >= 14) continue;
+    for (const auto& region : node->regions()) CopyReturnedLists(*region, context.target);
+  }
   Respell(graph, context.target);
 }
 

@@ -76,3 +76,11 @@ GRAPHS = {
 def test_values_survive(name):
     tolerance = {"rtol": 1e-12, "atol": 1e-12} if "float64" in name else {}
     check(*GRAPHS[name], opsets=(13, 18), **tolerance)
+
+
+def test_list_whose_elements_change_shape_in_a_loop():
+    def square_rows(values, splits):
+        rows = tf.map_fn(lambda row: row * row, tf.RaggedTensor.from_row_splits(values, splits, validate=False))
+        return rows.values, rows.row_splits
+
+    check(square_rows, f32(5, 3, 2), np.array([0, 2, 2, 5]), opsets=(13, 18))
