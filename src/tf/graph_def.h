@@ -19,6 +19,7 @@ struct NodeDef {
   Attrs attrs{};                      // Without defaults. A Const's tensor is a lazy view of the file.
   // Why an attribute could not be read. It matters only if the node turns out to be needed.
   std::string defect{};
+  std::vector<DType> output_types{};  // For an op that TensorFlow does not define, if the file tells them.
 };
 
 struct ArgDef {

@@ -170,6 +170,8 @@ class Resolver {
       step.kind = StepKind::kCall;
       step.callee = callee;
       for (const ArgDef& result : callee->results) step.output_types.push_back(result.dtype);
+    } else {
+      step.output_types = node.output_types;
     }
     if (!step.defect.empty()) {
       step.kind = StepKind::kOp;

@@ -1,0 +1,140 @@
+#include "import/tflite/importer.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "import/graph_proto.h"
+#include "import/signature.h"
+#include "import/tflite/subgraph.h"
+
+namespace tf2onnx {
+namespace {
+
+using tflite::Model;
+using tflite::Signature;
+using tflite::Subgraph;
+// Tensors, each with the name that the ONNX model gives it.
+using Named = std::vector<std::pair<std::string, int64_t>>;
+
+std::vector<std::string> KeysOf(const Model& model) {
+  std::vector<std::string> keys;
+  keys.reserve(model.signatures.size());
+  for (const Signature& signature : model.signatures) keys.push_back(signature.key);
+  return keys;
+}
+
+// The one that the user names, else serving_default, else the first subgraph.
+Signature ChooseSignature(const Model& model, const ImportOptions& options, Diagnostics& diagnostics) {
+  const std::vector<Signature>& all = model.signatures;
+  const std::string wanted = options.signature.value_or("serving_default");
+  auto chosen = std::ranges::find(all, wanted, &Signature::key);
+  if (chosen == all.end() && options.signature && !(all.empty() && wanted == "serving_default")) {
+    UsageError("the model has no signature ", Quoted(wanted), "; it has ",
+               all.empty() ? "none" : QuotedList(KeysOf(model)));
+  }
+  if (chosen == all.end()) chosen = std::ranges::find(all, size_t{0}, &Signature::subgraph);
+  if (chosen == all.end()) return {};
+  if (all.size() > 1 && !options.signature) {
+    diagnostics.Note(absl::StrCat("converting signature ", Quoted(chosen->key), "; --signature_def chooses among ",
+                                  QuotedList(KeysOf(model))));
+  }
+  return *chosen;
+}
+
+// The user may type a tensor's name or a signature's key.
+int64_t FindTensor(const Subgraph& subgraph, const Ints& declared, const Named& keys, const std::string& typed) {
+  const Ints candidates = Concatenated(declared, Iota(0, std::ssize(subgraph.tensors)));
+  for (const auto& [key, index] : keys) {
+    if (key == typed) return index;
+  }
+  for (const int64_t index : candidates) {
+    if (subgraph.tensors[index].name == typed) return index;
+  }
+  for (const int64_t index : candidates) {
+    if (TensorName(subgraph.tensors[index].name) == TensorName(typed)) return index;
+  }
+  std::vector<std::string> names;
+  for (const tflite::TensorInfo& tensor : subgraph.tensors) names.push_back(tensor.name);
+  for (const auto& [key, index] : keys) names.push_back(key);
+  const std::vector<std::string> nearest = NearestNames(typed, names, 3);
+  UsageError("the model has no tensor called ", Quoted(typed),
+             nearest.empty() ? "" : "; nearest names: ", QuotedList(nearest));
+}
+
+// Adds the tensors that `named` lacks, under their own names. Those may be empty or repeated.
+void AddDeclared(const Subgraph& subgraph, const Ints& declared, Named& named) {
+  std::set<std::string> names;
+  std::set<int64_t> indices;
+  for (const auto& [name, index] : named) {
+    names.insert(name);
+    indices.insert(index);
+  }
+  for (const int64_t index : declared) {
+    if (!indices.insert(index).second) continue;
+    std::string name = subgraph.tensors[index].name;
+    while (name.empty() || !names.insert(name).second) absl::StrAppend(&name, name.empty() ? "tensor_" : "_", index);
+    named.emplace_back(name, index);
+  }
+}
+
+Ints IndicesOf(const Named& named) {
+  Ints indices;
+  for (const auto& [name, index] : named) indices.push_back(index);
+  return indices;
+}
+
+std::vector<Endpoint> EndpointsOf(const Named& named, const std::vector<std::string>& tensors) {
+  std::vector<Endpoint> endpoints;
+  for (size_t i = 0; i < named.size(); ++i) endpoints.push_back({named[i].first, tensors[i], named[i].first});
+  return endpoints;
+}
+
+std::unique_ptr<Graph> Import(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+  tflite::Context context(tflite::ReadModel(file.contents), options);
+  const Signature signature = ChooseSignature(context.model, options, diagnostics);
+  const Subgraph& subgraph = context.model.subgraphs[signature.subgraph];
+
+  Named inputs;
+  for (const InputSpec& input : options.inputs) {
+    inputs.emplace_back(input.name, FindTensor(subgraph, subgraph.inputs, signature.inputs, input.name));
+  }
+  AddDeclared(subgraph, subgraph.inputs, inputs);
+  Named outputs;
+  for (const std::string& name : options.outputs) {
+    outputs.emplace_back(name, FindTensor(subgraph, subgraph.outputs, signature.outputs, name));
+  }
+  if (outputs.empty()) AddDeclared(subgraph, subgraph.outputs, outputs);
+  if (outputs.empty()) UsageError("the model declares no outputs: name them with --outputs");
+
+  tflite::MainGraph main = tflite::TranslateMain(context, subgraph, IndicesOf(inputs), IndicesOf(outputs));
+  if (main.resets_state) {
+    diagnostics.Note("recurrent state starts from zero in each run; --state-as-io carries it over, as TFLite does");
+  }
+  std::map<std::string, std::optional<tf::FunctionDef>, std::less<>> functions;
+  tf::Program program;
+  program.graph.nodes = std::move(main.nodes);
+  program.graph.producer_version = INT32_MAX;  // An empty shape is a scalar's.
+  program.graph.find_function = [&](std::string_view name) -> const tf::FunctionDef* {
+    auto found = functions.find(name);
+    if (found == functions.end()) found = functions.emplace(name, tflite::TranslateFunction(context, name)).first;
+    const std::optional<tf::FunctionDef>& function = found->second;
+    return function ? &*function : nullptr;
+  };
+  program.init_ops = std::move(main.init_ops);
+  return NormalizeWithSignature(
+      std::move(program), {EndpointsOf(inputs, main.inputs), EndpointsOf(outputs, main.outputs)}, options, diagnostics);
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> ImportTfLite(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+  return Reading(file.path(), [&] { return Import(file, options, diagnostics); });
+}
+
+std::vector<std::string> TfLiteSignatures(const ModelFile& file) {
+  return Reading(file.path(), [&] { return KeysOf(tflite::ReadModel(file.contents)); });
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/attr.h"
+#include "support/bytes.h"
+
+// A TFLite file as plain data. Every index of a tensor, and that of a signature's subgraph, is in range.
+
+namespace tf2onnx::tflite {
+
+// A real number is (stored - zero point) * scale.
+struct Quantization {
+  std::vector<double> scales{};
+  Ints zero_points{};
+  int64_t axis = 0;  // If there are several scales.
+
+  bool operator==(const Quantization&) const = default;
+};
+
+// One level of a sparse tensor's tree: every index up to `dense_size`, or compressed rows.
+struct SparseLevel {
+  bool is_compressed = false;
+  int64_t dense_size = 0;
+  Ints segments{};
+  Ints indices{};
+};
+
+struct Sparsity {
+  Ints traversal_order;
+  Ints block_map;
+  std::vector<SparseLevel> levels{};
+};
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::kInvalid;
+  bool is_int4 = false;  // Read as int8.
+  Ints dims;             // With 1 for a dynamic dimension.
+  PartialShape shape;
+  Bytes data;
+  bool is_variable = false;
+  std::optional<Quantization> quantization;
+  std::optional<Sparsity> sparsity;
+  std::string limitation;  // Why nothing can use the tensor, if so.
+};
+
+inline constexpr int64_t kOmitted = -1;
+
+struct Operator {
+  std::string name;  // "CONV_2D", or a custom op's own.
+  bool is_custom = false;
+  Ints inputs;  // May hold kOmitted.
+  Ints outputs;
+  Attrs options;  // Named as in proto/tflite.fbs.
+  Bytes custom_options;
+};
+
+struct Subgraph {
+  std::vector<TensorInfo> tensors;
+  Ints inputs;
+  Ints outputs;
+  std::vector<Operator> operators;
+};
+
+struct Signature {
+  std::string key;
+  size_t subgraph = 0;
+  std::vector<std::pair<std::string, int64_t>> inputs{};  // Keys, with their tensors.
+  std::vector<std::pair<std::string, int64_t>> outputs{};
+};
+
+struct Model {
+  std::vector<Subgraph> subgraphs;  // At least one.
+  std::vector<Signature> signatures;
+};
+
+// Verifies the flatbuffer first. Tensors' data are views of `file`.
+Model ReadModel(const Bytes& file);
+
+// The scalars of a FlexBuffer map, which is how most custom ops hold their options. Nothing if it is not one.
+Attrs ReadFlexMap(const Bytes& options);
+// The serialized NodeDef in the options of a Flex op.
+Bytes ReadFlexNode(const Bytes& options);
+
+}  // namespace tf2onnx::tflite

@@ -1,0 +1,231 @@
+// TFLite's quantization, convolutions, pools and dense layers, and MediaPipe's variants of them.
+
+#include <algorithm>
+#include <string>
+
+#include "lower/shared/tflite.h"
+#include "lower/shared/windows.h"
+
+namespace tf2onnx {
+namespace {
+
+Value* ConvertLinearly(const OpContext& op, std::string_view onnx_op, Value* x, DType stored) {
+  Builder& b = op.builder();
+  const std::vector<double>& scales = op.attrs().FloatList("scales");
+  const Ints& zero_points = op.IntList("zero_points");
+  const Ints dims = scales.size() == 1 ? Ints() : Ints{std::ssize(scales)};
+  Values inputs = {x, b.Constant(Tensor::FromDoubles(DType::kFloat32, dims, scales))};
+  if (stored != DType::kInt32 || std::ranges::count(zero_points, 0) != std::ssize(zero_points)) {
+    inputs.push_back(b.Constant(Tensor::FromInts(stored, dims, zero_points)));
+  }
+  return b.Op(onnx_op, inputs, dims.empty() ? Attrs() : Attrs{{"axis", op.Int("axis")}});
+}
+
+Values Quantize(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = b.Cast(op.Input(0), DType::kFloat32);
+  // A dense layer ends in a Reshape, which would keep runtimes from fusing its Gemm.
+  const Node* reshape = x->ProducerIf("Reshape");
+  if (reshape && reshape->input(0)->ProducerIf("Gemm") && op.IntList("zero_points").size() == 1) {
+    Value* rows = ConvertLinearly(op, "QuantizeLinear", reshape->input(0), op.OutputType());
+    Value* y = b.Op("Reshape", {rows, reshape->input(1)}, reshape->attrs());
+    return {x->has_rank() ? b.Assume(y, x->shape()) : y};
+  }
+  return {ConvertLinearly(op, "QuantizeLinear", x, op.OutputType())};
+}
+
+Values Dequantize(OpContext& op) {
+  return {ConvertLinearly(op, "DequantizeLinear", op.Input(0), op.Input(0)->dtype())};
+}
+
+// TFLite has an option for each spatial axis: stride_h, stride_w and so on.
+Ints SpatialOption(const OpContext& op, std::string_view name, int64_t rank) {
+  Ints values;
+  for (const char* axis : {"_d", "_h", "_w"}) values.push_back(op.attrs().Int(absl::StrCat(name, axis), 1));
+  if (std::ranges::min(values) < 1) Refuse("its ", name, " must be positive");
+  return {values.end() - (rank - 2), values.end()};
+}
+
+// The attributes that the TensorFlow op would have.
+Attrs WindowAttrs(const OpContext& op, int64_t rank) {
+  const auto list = [&](std::string_view name) {
+    return Concatenated(Concatenated({1}, SpatialOption(op, name, rank)), {1});
+  };
+  return {{"strides", list("stride")},
+          {"dilations", list("dilation")},
+          {"ksize", list("filter")},
+          {"explicit_paddings", Ints()},
+          {"data_format", rank == 4 ? "NHWC" : "NDHWC"}};
+}
+
+Value* AddBias(Builder& b, Value* y, Value* bias) { return bias ? b.Add(y, bias) : y; }
+
+// A Conv that holds its bias, with a DequantizeLinear right before each operand.
+Value* QuantizedConv(const OpContext& op, Value* image, Value* weights, Value* bias) {
+  Builder& b = op.builder();
+  Value* x = TransposeStored(b, image, ToChannelsFirst(4));
+  if (!x->dim(1).is_static() || !weights->dim(1).is_static() || weights->dim(1) == 0) {
+    Refuse("the number of channels must be known");
+  }
+  const Attrs lists = WindowAttrs(op, 4);
+  Window window = Window::Of(op, ImageLayout("NHWC", 4), lists.IntList("strides"), lists.IntList("dilations"));
+  Sliding sliding = PrepareSliding(b, x, window.SetKernelOf(b, weights));
+  const int64_t groups = x->dim(1).value() / weights->dim(1).value();
+  if (groups != 1) sliding.attrs.Set("group", groups);
+  Values inputs = {sliding.input, weights};
+  if (bias != nullptr) inputs.push_back(bias);
+  return b.Transpose(b.Op("Conv", inputs, sliding.attrs), ToChannelsLast(4));
+}
+
+// The filter is [out, height, width, in].
+Values Conv2D(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = RequiredOperand(op, 0, 4);
+  Value* filter = RequiredOperand(op, 1, 4);
+  Value* bias = OptionalOperand(op, 2);
+  if (filter->ProducerIf("DequantizeLinear")) {
+    return {QuantizedConv(op, x, TransposeStored(b, filter, {0, 3, 1, 2}), bias)};
+  }
+  return {AddBias(b, op.LowerAs("Conv2D", {x, b.Transpose(filter, {1, 2, 3, 0})}, WindowAttrs(op, 4))[0], bias)};
+}
+
+// The filter is [1, height, width, out]. The depth_multiplier option is not reliable.
+Values DepthwiseConv2D(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = RequiredOperand(op, 0, 4);
+  Value* filter = RequiredOperand(op, 1, 4);
+  Value* bias = OptionalOperand(op, 2);
+  const int64_t multiplier = op.Int("depth_multiplier");
+  if (!x->dim(3).is_static() && multiplier > 0 && filter->dim(3).is_static()) {
+    x = b.Assume(x, {x->dim(0), x->dim(1), x->dim(2), filter->dim(3).value() / multiplier});
+  }
+  if (filter->ProducerIf("DequantizeLinear")) {
+    return {QuantizedConv(op, x, TransposeStored(b, filter, {3, 0, 1, 2}), bias)};
+  }
+  filter = b.Reshape(filter, {b.ShapeOf(filter, 1, 3), b.DimOf(x, 3), -1});
+  return {AddBias(b, op.LowerAs("DepthwiseConv2dNative", {x, filter}, WindowAttrs(op, 4))[0], bias)};
+}
+
+Values Conv3D(OpContext& op) {
+  const Values inputs = {RequiredOperand(op, 0, 5), RequiredOperand(op, 1, 5)};
+  return {AddBias(op.builder(), op.LowerAs("Conv3D", inputs, WindowAttrs(op, 5))[0], OptionalOperand(op, 2))};
+}
+
+// The inputs are the result's shape, the filter, the image and the bias.
+Values TransposeConv(OpContext& op) {
+  Builder& b = op.builder();
+  const int64_t rank = op.name() == "tflite.TRANSPOSE_CONV" ? 4 : 5;
+  Value* filter = RequiredOperand(op, 1, rank);
+  if (rank == 4) filter = b.Transpose(filter, {1, 2, 0, 3});
+  const Values inputs = {b.Assume(RequiredOperand(op, 0, 1), {rank}), filter, RequiredOperand(op, 2, rank)};
+  Value* y = op.LowerAs(rank == 4 ? "Conv2DBackpropInput" : "Conv3DBackpropInputV2", inputs, WindowAttrs(op, rank))[0];
+  return {AddBias(b, y, OptionalOperand(op, 3))};
+}
+
+Handler Pool(std::string tf_op) {
+  return [tf_op = std::move(tf_op)](OpContext& op) { return op.LowerAs(tf_op, {op.Input(0)}, WindowAttrs(op, 4)); };
+}
+
+Values L2Pool(OpContext& op) {
+  Builder& b = op.builder();
+  return {b.Sqrt(op.LowerAs("AvgPool", {b.Mul(op.Input(0), op.Input(0))}, WindowAttrs(op, 4))[0])};
+}
+
+// The weights are [out, in], and the input is any tensor that divides into rows of that length.
+Values FullyConnected(OpContext& op) {
+  if (op.attrs().Int("weights_format", 0) != 0) Refuse("shuffled weights are not supported");
+  Builder& b = op.builder();
+  Value* x = RequiredOperand(op, 0);
+  Value* weights = RequiredOperand(op, 1, 2);
+  Value* bias = OptionalOperand(op, 2);
+  const bool keeps_dims = op.attrs().Bool("keep_num_dims", false);
+  const bool is_quantized = weights->ProducerIf("DequantizeLinear") != nullptr;
+  if (keeps_dims && !is_quantized) return {AddBias(b, b.MatMul(x, b.Transpose(weights, {1, 0})), bias)};
+
+  Values inputs = {MoveStored(b, x, [&](Value* stored) { return b.Reshape(stored, {-1, b.DimOf(weights, 1)}); }),
+                   weights};
+  if (!IsFloat(x->dtype())) return {AddBias(b, b.MatMul(inputs[0], b.Transpose(weights, {1, 0})), bias)};
+  if (bias != nullptr) inputs.push_back(bias);
+  Value* y = b.Op("Gemm", inputs, {{"transB", 1}});
+  return {keeps_dims ? b.Reshape(y, {b.ShapeOf(x, 0, -1), b.DimOf(weights, 0)}) : y};
+}
+
+Ints StaticImageSize(const Value* image) {
+  const std::optional<Ints> size = StaticDims({image->dim(1), image->dim(2)});
+  if (!size) Refuse("the image's height and width must be known");
+  return *size;
+}
+
+Values MediaPipeTransposeConv(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = RequiredOperand(op, 0, 4);
+  Value* weights = b.Transpose(RequiredOperand(op, 1, 4), {3, 0, 1, 2});
+  Window window = {.strides = SpatialOption(op, "stride", 4), .dilations = {1, 1}, .pads = Ints(4, 0)};
+  const std::optional<Ints> kernel = window.SetKernelOf(b, weights).StaticKernel();
+  if (!kernel) Refuse("the filter's size must be known");
+  Values sizes;
+  for (int64_t axis = 0; axis < 2; ++axis) {
+    const int64_t stride = window.strides[axis];
+    int64_t cropped = 0;
+    if (op.String("padding") == "SAME") {
+      cropped = std::max<int64_t>(0, (*kernel)[axis] - (StaticImageSize(x)[axis] - 1) % stride - 1);
+    }
+    window.pads[axis] = cropped / 2;
+    window.pads[axis + 2] = cropped - cropped / 2;
+    sizes.push_back(b.Add(b.Mul(b.DimOf(x, axis + 1), stride), (*kernel)[axis] - stride - cropped));
+  }
+  Value* y = ConvolveTransposed(b, b.Transpose(x, ToChannelsFirst(4)), weights, window, sizes);
+  return {AddBias(b, b.Transpose(y, ToChannelsLast(4)), OptionalOperand(op, 2))};
+}
+
+// Each index is a position within its window, as a float with 0.1 added so that it truncates safely.
+Values MediaPipeMaxPool(OpContext& op) {
+  if (op.Int("clamp") != 0) Refuse("a fused activation is not supported");
+  Builder& b = op.builder();
+  Value* x = RequiredOperand(op, 0, 4);
+  const Ints kernel = SpatialOption(op, "filter", 4);
+  const Attrs attrs = WindowAttrs(op, 4).With({{"include_batch_in_index", 0}});
+  const Values pooled = op.LowerAs("MaxPoolWithArgmax", {x}, attrs, {x->dtype(), DType::kInt64});
+  Window window = Window::Of(op, ImageLayout("NHWC", 4), attrs.IntList("strides"));
+  const Values pads = window.SetKernel(b, kernel).Pads(b, {b.DimOf(x, 1), b.DimOf(x, 2)});
+  const auto within_window = [&](Value* coordinate, int64_t axis) {
+    Value* starts = b.Sub(b.Mul(b.Range(0, b.DimOf(pooled[0], axis + 1)), window.strides[axis]), pads[axis]);
+    return b.Sub(coordinate, b.Unsqueeze(starts, Iota(1, 3 - axis)));
+  };
+  Value* pixel = b.Div(pooled[1], b.DimOf(x, 3));
+  Value* row = within_window(b.Div(pixel, b.DimOf(x, 2)), 0);
+  Value* column = within_window(b.FloorMod(pixel, b.DimOf(x, 2)), 1);
+  return {pooled[0], b.Add(b.Cast(b.Add(b.Mul(row, kernel[1]), column), DType::kFloat32), 0.1)};
+}
+
+Values MediaPipeUnpool(OpContext& op) {
+  Builder& b = op.builder();
+  const Ints kernel = SpatialOption(op, "filter", 4);
+  if (kernel != SpatialOption(op, "stride", 4)) Refuse("the strides must equal the window's size");
+  Value* x = RequiredOperand(op, 0, 4);
+  // Spreads each pixel over [batch, row, window row, column, window column, channel].
+  Value* places = b.Reshape(b.Range(0, CheckedProduct(kernel)), {kernel[0], 1, kernel[1], 1});
+  Value* is_maximum = b.Equal(b.Unsqueeze(b.Int64(RequiredOperand(op, 1, 4)), {2, 4}), places);
+  return {b.Reshape(b.Where(is_maximum, b.Unsqueeze(x, {2, 4}), 0),
+                    {b.DimOf(x, 0), b.Mul(b.DimOf(x, 1), kernel[0]), b.Mul(b.DimOf(x, 2), kernel[1]), b.DimOf(x, 3)})};
+}
+
+}  // namespace
+
+void RegisterTfliteLayersOps(Registry& registry) {
+  registry.Add("tflite.Quantize", Quantize);
+  registry.Add("tflite.Dequantize", Dequantize);
+  registry.Add("tflite.CONV_2D", Conv2D);
+  registry.Add("tflite.DEPTHWISE_CONV_2D", DepthwiseConv2D);
+  registry.Add("tflite.CONV_3D", Conv3D);
+  registry.Add({"tflite.TRANSPOSE_CONV", "tflite.CONV_3D_TRANSPOSE"}, TransposeConv);
+  registry.Add("tflite.AVERAGE_POOL_2D", Pool("AvgPool"));
+  registry.Add("tflite.MAX_POOL_2D", Pool("MaxPool"));
+  registry.Add("tflite.L2_POOL_2D", L2Pool);
+  registry.Add("tflite.FULLY_CONNECTED", FullyConnected);
+  registry.Add("tflite.Convolution2DTransposeBias", MediaPipeTransposeConv);
+  registry.Add("tflite.MaxPoolingWithArgmax2D", MediaPipeMaxPool);
+  registry.Add("tflite.MaxUnpooling2D", MediaPipeUnpool);
+}
+
+}  // namespace tf2onnx
