@@ -3,6 +3,7 @@
 #include "import/locate.h"
 #include "import/tensorflow.h"
 #include "import/tfjs.h"
+#include "import/tflite/importer.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -19,9 +20,8 @@ std::unique_ptr<Graph> ImportModel(const ImportOptions& options, Diagnostics& di
       return ImportCheckpoint(file, options, diagnostics);
     case ModelFormat::kTfJs:
       return ImportTfJs(file, options, diagnostics);
-
     case ModelFormat::kTfLite:
-      Refuse(Quoted(file.path()), " is a TFLite model, which is not supported");
+      return ImportTfLite(file, options, diagnostics);
 
     case ModelFormat::kKeras:
       Refuse(Quoted(file.path()), " is a Keras model, which is not supported. Export it as a SavedModel");

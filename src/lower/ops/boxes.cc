@@ -39,8 +39,10 @@ Value* Suppress(Builder& b, Value* boxes, Value* scores, const Limits& limits) {
   return b.Assume(b.Op("NonMaxSuppression", inputs), {Dim::Unknown(), 3});
 }
 
-// The indices and the decayed scores of soft suppression, which is the hard kind where `sigma` is zero.
-Values SuppressSoftly(Builder& outer, Value* boxes, Value* scores, const Limits& limits, Value* sigma) {
+// The indices and the decayed scores of soft suppression, which is the hard kind where `sigma` is zero. TensorFlow
+// ignores the overlap limit otherwise, unlike TFLite.
+Values SuppressSoftly(Builder& outer, Value* boxes, Value* scores, const Limits& limits, Value* sigma,
+                      bool always_suppresses) {
   const Values given = outer.Split(boxes, 1, {2, 2});
   const Corners all = {outer.Min(given[0], given[1]), outer.Max(given[0], given[1])};
   Value* areas = Area(outer, all);
@@ -59,7 +61,8 @@ Values SuppressSoftly(Builder& outer, Value* boxes, Value* scores, const Limits&
     Value* decayed = b.Mul(state[0], b.Exp(b.Mul(b.Mul(decay, overlap), overlap)));
     Value* remains = b.And(state[1], b.NotEqual(indices, best));
     remains = b.And(remains, b.Greater(decayed, limits.score));
-    remains = b.And(remains, b.Or(is_soft, b.LessOrEqual(overlap, limits.overlap)));
+    Value* is_apart = b.LessOrEqual(overlap, limits.overlap);
+    remains = b.And(remains, always_suppresses ? is_apart : b.Or(is_soft, is_apart));
     return LoopStep{{decayed, remains}, {best, b.Gather(state[0], best)}, any(b, remains)};
   };
   Value* qualifies = outer.Greater(scores, limits.score);
@@ -84,7 +87,7 @@ Values NonMaxSuppression(OpContext& op) {
     Value* indices = b.Gather(rows, 2, 1);
     selected = {indices, b.Gather(scores, indices)};
   } else {
-    selected = SuppressSoftly(b, boxes, scores, limits, sigma);
+    selected = SuppressSoftly(b, boxes, scores, limits, sigma, op.attrs().Bool("always_suppresses", false));
   }
 
   Value* count = b.DimOf(selected[0], 0);
