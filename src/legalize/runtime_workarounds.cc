@@ -1,6 +1,8 @@
 // Steers around faults of ONNX Runtime 1.26, most of them in the optimizer that it runs by default.
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "legalize/rules.h"
 #include "schema/target.h"
@@ -91,6 +93,52 @@ Values GatherStringsSingly(Node& node, Builder& b) {
   return {b.Gather(b.Reshape(x, {-1}), b.Gather(positions, node.input(1), axis), -1)};
 }
 
+// The runtime fuses Gelu's tanh formula into a kernel that refuses scalars.
+Values KeepScalarOutOfGelu(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  const Node* factor = x->ProducerIf("Mul");
+  const auto is_gelu_factor = [](const Value* operand) {
+    return std::abs(operand->ConstantScalar().value_or(0) - std::sqrt(2 / std::numbers::pi)) < 1e-3;
+  };
+  if ((x->has_rank() && x->rank() > 0) || factor == nullptr) return {};
+  const auto holds_factor = [&](const Value* operand) {
+    const Node* inner = operand->ProducerIf("Mul");
+    return is_gelu_factor(operand) || (inner != nullptr && std::ranges::any_of(inner->inputs(), is_gelu_factor));
+  };
+  if (std::ranges::any_of(factor->inputs(), holds_factor)) node.SetInput(0, Hidden(x, b));
+  return {};
+}
+
+// Whether the Transposes that the runtime could move down to the image `x` might amount to `perm`.
+bool MayArriveTransposed(const Value* x, const Ints& perm) {
+  constexpr size_t kMostVisits = 64;
+  std::vector<std::pair<const Value*, Ints>> routes = {{x, Iota(0, 4)}};
+  for (size_t i = 0; i < std::min(routes.size(), kMostVisits); ++i) {
+    const Node* node = routes[i].first->producer();
+    if (node == nullptr || node->op().starts_with("Conv") || node->Is("MatMul") || node->Is("Reshape")) continue;
+    Ints total = routes[i].second;
+    if (node->Is("Transpose")) {
+      total = Permuted(node->attrs().Has("perm") ? node->attrs().IntList("perm") : Ints{3, 2, 1, 0}, total);
+    }
+    if (total == perm) return true;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->has_rank() && input->rank() == 4) routes.emplace_back(input, total);
+    }
+  }
+  return false;
+}
+
+// The runtime moves a Transpose to channels-last past a Resize as if that were channels-last too, and then has no
+// kernel to interpolate the axes that result. No Transpose passes a Reshape.
+Values KeepTransposeBeforeResize(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (node.attrs().String("mode", "nearest") == "nearest" || !x->has_rank() || x->rank() != 4) return {};
+  if (MayArriveTransposed(x, ToChannelsLast(4))) {
+    node.SetInput(0, b.Opaque("Reshape", {x, b.Vector({0, 0, 0, 0})}, {}, {x->type()})->output());
+  }
+  return {};
+}
+
 }  // namespace
 
 void AddRuntimeWorkarounds(PatternSet& rules) {
@@ -100,6 +148,8 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
   rules.Add("Div", KeepReciprocal);
+  rules.Add("Tanh", KeepScalarOutOfGelu);
+  rules.Add("Resize", KeepTransposeBeforeResize);
 }
 
 }  // namespace tf2onnx

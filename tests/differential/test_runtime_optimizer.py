@@ -18,6 +18,10 @@ def padded(x, amount=1):
     return tf.pad(x, [[0, 0], [amount, amount], [amount, amount], [0, 0]])
 
 
+def doubled(x, method):
+    return tf.image.resize(x, [2 * size for size in x.shape[1:3]], method)
+
+
 def standardized(x, axis):
     centered = x - tf.reduce_mean(x, axis, keepdims=True)
     return centered / tf.sqrt(tf.reduce_mean(centered**2, axis, keepdims=True) + 1e-3)
@@ -44,6 +48,8 @@ GRAPHS = {
     "conv_times_higher_rank": (lambda x: conv(x) * np.full([1] * 5, 2, np.float32), IMAGE),
     "shrinking_cubic_resize": (lambda x: tf.image.resize(x, [3, 4], "bicubic"), IMAGE),
     "cubic_resize_after_conv": (lambda x: tf.image.resize(conv(x), [3, 3], "bicubic"), IMAGE),
+    "linear_resize_of_transposed": (lambda x: doubled(tf.transpose(x, [0, 3, 1, 2]), "bilinear"), IMAGE),
+    "cubic_resize_of_transposed": (lambda x: doubled(tf.abs(tf.transpose(x, [0, 3, 1, 2])), "bicubic"), IMAGE),
     "scale_of_higher_rank": (lambda x, y: (x @ y) * np.full([1, 1, 1], 2, np.float32), f32(N, 4), f32(4, M)),
     "scaled_operand_of_higher_rank": (lambda x, y: (x / np.full([1, 1, 1], 2, np.float32)) @ y, f32(N, 4), f32(4, M)),
     "scaled_float64_product": (lambda x, y: (x @ y) * 0.1, f64(N, 4), f64(4, M)),
@@ -76,6 +82,11 @@ GRAPHS = {
 def test_values_survive(name):
     tolerance = {"rtol": 1e-12, "atol": 1e-12} if "float64" in name else {}
     check(*GRAPHS[name], opsets=(13, 18), **tolerance)
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-optimize"]])
+def test_tanh_gelu_of_a_scalar(flags):
+    check(lambda x: tf.nn.gelu(tf.abs(x), approximate=True) + 1, f32(), opsets=(13, 22), flags=flags)
 
 
 def test_list_whose_elements_change_shape_in_a_loop():

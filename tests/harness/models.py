@@ -115,9 +115,9 @@ def _v1_control_flow():
         v1.enable_control_flow_v2()
 
 
-def build_v1(fn, inputs, folder, *, saved_model=False):
+def build_v1(fn, inputs, folder, *, saved_model=False, v1_control_flow=True):
     """Builds a TF1 graph, and writes a GraphDef or, when it has variables or tables, a TF1 SavedModel."""
-    with tf.Graph().as_default() as graph, _v1_control_flow():
+    with tf.Graph().as_default() as graph, _v1_control_flow() if v1_control_flow else contextlib.nullcontext():
         v1.set_random_seed(0)
         placeholders = [v1.placeholder(spec.dtype, spec.shape, spec.name) for spec in _tensor_specs(inputs)]
         results = flat_tensors(fn(*placeholders))

@@ -71,10 +71,10 @@ def main():
         tally[outcome.verdict] += 1
         if outcome.verdict == Verdict.FAILED:
             print(outcome, flush=True)
-        elif outcome.verdict == Verdict.REFUSED:
-            refusals[_reason(outcome)].append(outcome.seed)
-    for reason, seeds in sorted(refusals.items(), key=lambda item: -len(item[1])):
-        print(f"{len(seeds)} refused, as with --seed {seeds[0]}: {reason}")
+        elif outcome.verdict != Verdict.PASSED:
+            refusals[outcome.verdict, _reason(outcome)].append(outcome.seed)
+    for (verdict, reason), seeds in sorted(refusals.items(), key=lambda item: -len(item[1])):
+        print(f"{len(seeds)} {verdict}, as with --seed {seeds[0]}: {reason}")
     print(", ".join(f"{tally[verdict]} {verdict}" for verdict in Verdict))
     return 1 if tally[Verdict.FAILED] else 0
 

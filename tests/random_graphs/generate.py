@@ -1,16 +1,20 @@
 """Makes the graph of a seed."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from harness import given, models
 
-from . import control_flow, layers, ops
+from . import control_flow, idioms, layers, ops, recurrent
 from .builder import RUNS, Builder, Step, Value, replay
 
-_SINGLE_RECIPES = ops.RECIPES + layers.RECIPES + control_flow.RECIPES * 2
+_SINGLE_RECIPES = ops.RECIPES + layers.RECIPES + idioms.RECIPES + [*control_flow.RECIPES, recurrent.recurrent] * 2
 _OPSETS = [*range(9, 13), *range(13, 24), *range(13, 24), 18, 18]
+# Building a graph directly gives the same ops as tracing a function, sooner.
+_WRITERS = [models.trace, models.build_v1, *[functools.partial(models.build_v1, v1_control_flow=False)] * 3]
 
 
 @dataclasses.dataclass
@@ -19,7 +23,7 @@ class Graph:
     steps: list[Step]
     outputs: list[Value]
     opset: int
-    v1: bool
+    writer: Callable
     saved_model: bool
 
     def __call__(self, *arguments):
@@ -29,9 +33,13 @@ class Graph:
     def runs(self):
         return [[value.runs[run].numpy() for value in self.inputs] for run in range(RUNS)]
 
+    def results(self):
+        """What TensorFlow computed in each run, as the steps were added."""
+        return [[value.runs[run].numpy() for value in self.outputs] for run in range(RUNS)]
+
     def write(self, folder):
         specs = [given(*(tensor.numpy() for tensor in value.runs)) for value in self.inputs]
-        return (models.build_v1 if self.v1 else models.trace)(self, specs, folder, saved_model=self.saved_model)
+        return self.writer(self, specs, folder, saved_model=self.saved_model)
 
     def __str__(self):
         values = [*self.inputs, *(result for step in self.steps for result in step.results)]
@@ -82,4 +90,4 @@ def generate(seed):
     used = {operand for step in g.steps for operand in step.operands}
     results = [result for step in g.steps for result in step.results]
     outputs = [result for result in results[:-1] if g.chance(0.08 if result in used else 0.85)] + results[-1:]
-    return Graph(inputs, g.steps, outputs, g.choice(_OPSETS), v1=g.chance(0.2), saved_model=g.chance(0.03))
+    return Graph(inputs, g.steps, outputs, g.choice(_OPSETS), g.choice(_WRITERS), saved_model=g.chance(0.015))

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from . import ops
+from . import idioms, ops
 from .builder import require
 from .ops import EXACT, ROUNDED
 
@@ -74,7 +74,8 @@ def pool(g, x):
 
 def global_pool(g, x):
     axes, keepdims = list(range(1, 1 + _spatial_rank(x))), g.chance()
-    return g.apply(ROUNDED, lambda a: tf.reduce_mean(a, axes, keepdims), x)
+    fn = g.choice([tf.reduce_mean, tf.reduce_mean, tf.reduce_max])
+    return g.apply(ROUNDED, lambda a: fn(a, axes, keepdims), x)
 
 
 def spatial_pad(g, x):
@@ -183,5 +184,6 @@ CHAINS = [
     [[ops.transpose], ops.RECIPES, [ops.transpose, matmul, dense]],
     [[ops.cast], [ops.cast, ops.transpose, ops.arithmetic], [ops.cast]],
     [[ops.merge_axes, ops.expand_dims], [dense, activation], [ops.split_axis, ops.reshape_like, ops.squeeze]],
-    [[layer_norm], [dense], [matmul], [softmax], [matmul]],
+    [_ANY_CONV, idioms.RECIPES, [bias, ops.arithmetic, batch_norm], [conv, dense, idioms.repeat]],
+    [[layer_norm, idioms.spelled_normalization], [dense], [matmul], [softmax], [matmul]],
 ]

@@ -1,6 +1,8 @@
+import itertools
+
 import pytest
 
-from harness import compare
+from harness import compare, convert
 from random_graphs.builder import TOLERANCE
 from random_graphs.generate import generate
 from random_graphs.trial import Verdict, try_seed
@@ -24,6 +26,22 @@ def test_traced_graph_computes_what_its_steps_did(seed, tmp_path):
         for actual, output in zip(model.run(*arrays), graph.outputs, strict=True):
             tolerance = 0 if output.exact else TOLERANCE / 10
             compare(actual, output.runs[run], rtol=tolerance, atol=tolerance)
+
+
+def test_every_optimizer_pass_is_provoked(tmp_path):
+    changes = {}
+    for seed in range(300):
+        folder = tmp_path / str(seed)
+        folder.mkdir()
+        assert convert([*generate(seed).write(folder).args, f"--dump-ir={folder / 'ir'}"]).returncode == 0
+        stages = [(path.stem.partition("-")[2], path.read_text()) for path in sorted((folder / "ir").iterdir())]
+        names = [name for name, _ in stages]
+        optimizer_stages = stages[names.index("lower") : names.index("legalize")]
+        for (_, before), (name, after) in itertools.pairwise(optimizer_stages):
+            changes[name] = changes.get(name, 0) + (before != after)
+        if all(changes.values()):
+            break
+    assert changes and all(changes.values()), changes
 
 
 def test_a_seed_gives_one_graph():

@@ -55,7 +55,7 @@ def _try_in(folder, seed):
     graph = generate(seed)
     (folder / "graph.txt").write_text(f"{graph}\n")
     model = graph.write(folder)
-    expected = [model.run(*arrays) for arrays in graph.runs()]
+    expected = graph.results()
     outcomes = []
     for name, flags in (("unoptimized", ["--no-optimize"]), ("optimized", [])):
         verdict, detail = _judge(graph, model, expected, flags, folder / f"{name}.onnx")
