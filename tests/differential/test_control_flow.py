@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, M, N, boolean, c64, check, check_v1, f32, given, i32, op_counts, refused, tensor
+from harness import Dim, M, N, boolean, c64, check, check_v1, const, f32, given, i32, op_counts, refused, tensor
 
 STEPS = Dim("S", 0, 1, 4)
 NO_SEQUENCES = {"SequenceInsert": 0, "SequenceAt": 0}
@@ -156,7 +156,7 @@ def test_reversed_scan_and_folds():
         step = lambda a, row: a * 0.5 + row
         return tf.scan(step, x, reverse=True), tf.scan(step, x), tf.foldl(step, x), tf.foldr(step, x)
 
-    check(fn, f32(N, M))
+    check(fn, f32(N, M), opsets=(11, 18), max_ops=NO_SEQUENCES)
 
 
 def test_zero_iterations_keep_a_run_time_element_shape():
@@ -302,3 +302,58 @@ def test_unused_state_and_invariants_leave_the_loop():
 
     model = check(fn, counts(), f32(N, 2), max_ops={"Sin": 0})
     assert op_counts(model)["Exp"] == 1
+
+
+def test_greedy_decoding_as_autograph_writes_it():
+    embedding, projection = const(f32(5, 3)), const(f32(3, 5))
+
+    @tf.function
+    def decode(n, token):
+        tokens = tf.TensorArray(tf.int32, 0, dynamic_size=True).write(0, token)
+        state = tf.zeros([3])
+        for i in tf.range(n):
+            state = tf.tanh(state + tf.gather(embedding, token))
+            token = tf.argmax(tf.linalg.matvec(projection, state, transpose_a=True), output_type=tf.int32)
+            tokens = tokens.write(i + 1, token)
+            if token == 0:
+                break
+        return tokens.stack()
+
+    check(lambda n, token: decode(n, token), counts(0, 1, 6, 6), counts(1, 2, 3, 4), max_ops=NO_SEQUENCES)
+
+
+def test_map_fn_of_unknown_rank():
+    check(lambda x: tf.map_fn(lambda row: row + 1, x), given(np.ones(2, "f"), np.ones((1, 3), "f"), shape=None))
+
+
+def test_state_changes_rank():
+    def fn(n, x):
+        return repeat(n, lambda _, v: tf.stack([v, v]), x, shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)))
+
+    check(fn, counts(), f32(2))
+
+
+def test_swapped_and_repeated_state():
+    check(lambda n, x, y: repeat(n, lambda _, a, b, c: (b, a, a), x, y, y), counts(0, 1, 2, 3), f32(N, 2), f32(N, 2))
+
+
+def test_loop_that_never_runs_leaves_nothing():
+    check(lambda x: repeat(0, lambda _, v: v * 2, x + 1), f32(N), max_ops={"Loop": 0})
+
+
+def test_list_filled_by_two_loops():
+    def fn(n, x):
+        out = repeat(n, lambda i, out: out.write(i, x), tf.TensorArray(tf.float32, 6))
+        return repeat(2, lambda i, out: out.write(4 + i, -x), out).stack()
+
+    check(fn, counts(), f32(N, 2))
+
+
+def test_gradient_through_a_loop():
+    def fn(n, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = repeat(n, lambda _, v: tf.sin(v) * x, x)
+        return tape.gradient(y, x)
+
+    check(fn, counts(), f32(3))

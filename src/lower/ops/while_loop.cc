@@ -189,9 +189,9 @@ class WhileLowering {
     slot.write = IsList(slot.initial) ? OnlyWriteOf(node_, index) : nullptr;
     if (slot.write == nullptr) return;
     List list = ListOf(slot.initial);
-    if (!list.is_blank || list.sequence) return;
+    if (list.sequence) return;
     if (slot.write->Is("TensorListPushBack")) {
-      slot.writes_in_order = list.size->ConstantScalar() == 0;
+      slot.writes_in_order = list.is_blank && list.size->ConstantScalar() == 0;
       if (slot.writes_in_order) slot.role = Slot::Role::kScanned;
       return;
     }
@@ -211,8 +211,8 @@ class WhileLowering {
     const bool is_state = !position->producer() && position->graph() == &node_.region(kBody) && !position->constant();
     const Slot* counter = is_state ? &slots_[position->index()] : nullptr;
     slot.writes_in_order = counter && counter->increment == 1 && counter->initial->ConstantScalar() == 0;
-    const bool keeps_last = !list.is_ragged && position->ConstantScalar() == 0 && list.size->ConstantScalar() == 1 &&
-                            IsOnlyStacked(result) && knows_declarations;
+    const bool keeps_last = list.is_blank && !list.is_ragged && position->ConstantScalar() == 0 &&
+                            list.size->ConstantScalar() == 1 && IsOnlyStacked(result) && knows_declarations;
     slot.role = keeps_last ? Slot::Role::kLastItem : Slot::Role::kScanned;
   }
 
@@ -241,7 +241,7 @@ class WhileLowering {
         continue;
       }
       const RecordedWrite write = RecordedWriteOf(results[i]).value();
-      const std::optional<Shape> declared = ElementShape(ListOf(slot.initial));
+      const std::optional<Shape> declared = DeclaredShape(ListOf(slot.initial));
       Value* item = declared ? b.Assume(write.item, *declared) : write.item;
       slot.item = item->type();
       (slot.role == Slot::Role::kScanned ? step.scans : step.state).push_back(item);
@@ -259,7 +259,7 @@ class WhileLowering {
       const auto varies = [&](const Dim& dim) { return dim.UsesSymbolSince(first_varying_symbol_); };
       const bool is_uniform = (slot.item.shape && std::ranges::none_of(*slot.item.shape, varies)) ||
                               (slot.writes_in_order && IsOnlyStacked(*node_.output(i)));
-      if (is_uniform && !list.is_ragged) continue;
+      if (list.is_blank ? is_uniform && !list.is_ragged : StacksWith(list, slot.item)) continue;
       // Only the write tells what a list of ragged rows holds.
       list.element.dtype = slot.item.dtype;
       slot.initial = MakeList(b_, list);
@@ -281,6 +281,7 @@ class WhileLowering {
     List list = ListOf(slot.initial);
     const bool grows =
         slot.write->Is("TensorListPushBack") || slot.write->attrs().Bool("resize_if_index_out_of_bounds", false);
+    if (!list.is_blank) return MakeList(b_, WithMoreRows(b_, list, rows, positions, grows));
     // A list's size is never negative.
     if (trips_ && !positions && (IsSameCount(list.size, trips_) || IsSameCount(list.size, signed_trips_))) {
       list.size = b_.DimOf(rows, 0);

@@ -19,16 +19,6 @@ std::optional<int64_t> ConstantCount(const Value* count) {
   return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
 }
 
-std::optional<Shape> DeclaredShape(const List& list) {
-  std::optional<Shape> shape = list.declared ? list.declared->Elements() : std::nullopt;
-  if (!shape)
-    return list.declared && list.declared->dim(0).is_static() ? UnknownShape(list.declared->dim(0).value()) : shape;
-  for (Dim& dim : *shape) {
-    if (!dim.IsAtLeast(0)) dim = Dim::Unknown();
-  }
-  return shape;
-}
-
 bool IsFullyDeclared(const List& list) {
   const std::optional<Shape> dims = list.declared ? list.declared->Elements() : std::nullopt;
   return dims && std::ranges::all_of(*dims, [](const Dim& dim) { return dim.IsAtLeast(0); });
@@ -263,6 +253,16 @@ List Declared(Builder& b, List list, Value* element_shape) {
   return list;
 }
 
+std::optional<Shape> DeclaredShape(const List& list) {
+  std::optional<Shape> shape = list.declared ? list.declared->Elements() : std::nullopt;
+  if (!shape)
+    return list.declared && list.declared->dim(0).is_static() ? UnknownShape(list.declared->dim(0).value()) : shape;
+  for (Dim& dim : *shape) {
+    if (!dim.IsAtLeast(0)) dim = Dim::Unknown();
+  }
+  return shape;
+}
+
 std::optional<Shape> ElementShape(const List& list) {
   Type type = list.element;
   if (type.shape && !list.rows) {
@@ -356,6 +356,8 @@ List WithItem(Builder& b, List list, Value* index, Value* item) {
   const std::optional<int64_t> known = ConstantCount(index);
   if (known && TryAsItems(list) && *known >= 0 && *known < std::ssize(list.items)) {
     list.items[*known] = item;
+  } else if (list.is_blank && !list.sequence && !list.is_ragged && item->has_rank()) {
+    return WithRows(b, list, b.Unsqueeze(item, {0}), b.Vector({index}), false);
   } else {
     list = AsSequence(b, list);
     list.sequence = Replaced(b, list.sequence, index, Stored(b, item));
@@ -379,6 +381,7 @@ List WithAppended(Builder& b, List list, Value* item) {
 }
 
 List WithRows(Builder& b, List list, Value* rows, Value* positions, bool grows) {
+  if (StacksWith(list, RowType(rows))) return WithMoreRows(b, list, rows, positions, grows);
   Value* count = b.DimOf(rows, 0);
   if (positions && IsIota(positions)) positions = nullptr;
   if (grows) {
@@ -401,6 +404,34 @@ List WithRows(Builder& b, List list, Value* rows, Value* positions, bool grows) 
   if (list.written) list.written = b.Op("ScatterElements", {list.written, targets, b.Fill({count}, DType::kBool, 1)});
   Learn(list, RowType(rows));
   return list;
+}
+
+bool StacksWith(const List& list, const Type& element) {
+  if (list.is_blank || list.sequence || list.is_ragged || !element.shape || list.element != element) return false;
+  return list.rows ? RowType(list.rows) == element
+                   : std::ranges::any_of(list.items, [](const Value* item) { return item != nullptr; });
+}
+
+List WithMoreRows(Builder& b, List list, Value* rows, Value* positions, bool grows) {
+  if (!list.rows) {
+    Values written;
+    Ints places;
+    for (int64_t i = 0; i < std::ssize(list.items); ++i) {
+      if (list.items[i] == nullptr) continue;
+      written.push_back(list.items[i]);
+      places.push_back(i);
+    }
+    list.rows = b.Stack(written, 0);
+    list.positions = b.Vector(places);
+  }
+  const auto places_of = [&](Value* some_rows, Value* given) {
+    return given ? given : b.Range(0, b.DimOf(some_rows, 0));
+  };
+  Value* all_rows = b.Concat({list.rows, b.Reshape(rows, {b.DimOf(rows, 0), b.ShapeOf(list.rows, 1)})}, 0);
+  Value* all_positions = b.Concat({places_of(list.rows, list.positions), places_of(rows, positions)}, 0);
+  const List blank = {
+      .element = list.element, .size = list.size, .declared = list.declared, .is_complex = list.is_complex};
+  return WithRows(b, blank, all_rows, all_positions, grows);
 }
 
 List WithPieces(Builder& b, List list, Value* tensor, Value* lengths) {

@@ -40,7 +40,9 @@ Value* MakeList(Builder& b, const List& list);
 List BlankList(DType dtype, Value* size);
 // Adds what an op's `element_shape` input says.
 List Declared(Builder& b, List list, Value* element_shape);
-// What holds for any one element.
+// What holds for any element that may be written.
+std::optional<Shape> DeclaredShape(const List& list);
+// What holds for any one element that is there.
 std::optional<Shape> ElementShape(const List& list);
 // What an element that was never written reads as, given that no other was written either.
 Value* DeclaredZeros(Builder& b, const List& list);
@@ -57,6 +59,10 @@ List WithItem(Builder& b, List list, Value* index, Value* item);
 List WithAppended(Builder& b, List list, Value* item);
 // Writes `rows` at `positions`, or from the start if that is null. The list grows to hold them if `grows`.
 List WithRows(Builder& b, List list, Value* rows, Value* positions, bool grows);
+// Whether rows of type `element` can join the list without making it a sequence.
+bool StacksWith(const List& list, const Type& element);
+// Adds such rows. Their own shape need not be right if there are none.
+List WithMoreRows(Builder& b, List list, Value* rows, Value* positions, bool grows);
 // Replaces the elements by the pieces of `tensor`, which have `lengths` along its first axis.
 List WithPieces(Builder& b, List list, Value* tensor, Value* lengths);
 List Resized(Builder& b, List list, Value* size);
