@@ -173,22 +173,10 @@ void ExpandSplats(Graph& graph, PassContext& context) {
   }
 }
 
-// The same list as a node's own result, with an element shape that ONNX's inference cannot know: it has had an
-// element of another rank appended and erased.
+// The same list, as the result of appending an element and erasing it again.
 Value* CopiedList(Value* list, Builder& b) {
-  const Ints dims(list->has_rank() && list->rank() == 0 ? 1 : 0, 1);
-  Value* element = b.Constant(b.ScalarLike(list, 0)->constant()->Reshaped(dims));
-  const Node* longer = b.Opaque("SequenceInsert", {list, element}, {}, {{list->dtype(), {}, true}});
+  const Node* longer = b.Opaque("SequenceInsert", {list, b.ScalarLike(list, 0)}, {}, {{list->dtype(), {}, true}});
   return b.Opaque("SequenceErase", longer->outputs(), {}, {list->type()})->output();
-}
-
-// ONNX's inference takes the elements of a list to keep their first shape through a Loop, and the runtime believes it.
-void HideShapesOfCarriedLists(Node& loop, const Target& target) {
-  Builder b(loop, target);
-  for (size_t i = 2; i < loop.inputs().size(); ++i) {
-    Value* list = loop.input(i);
-    if (list->type().is_sequence && !list->ProducerIf("SequenceEmpty")) loop.SetInput(i, CopiedList(list, b));
-  }
 }
 
 // A region returns only results of its own nodes, and before opset 14 no Identity can pass a list on.
@@ -207,10 +195,10 @@ void Legalize(Graph& graph, PassContext& context) { Legalizer(graph, context).Ru
 
 void Finish(Graph& graph, PassContext& context) {
   if (context.target.runtime() == Runtime::kTensorRt) WarnAboutTensorRt(graph, context.diagnostics);
-  for (Node* node : graph.NodesWithRegions()) {
-    if (node->Is("Loop")) HideShapesOfCarriedLists(*node, context.target);
-    if (context.target.opset() >= 14) continue;
-    for (const auto& region : node->regions()) CopyReturnedLists(*region, context.target);
+  if (context.target.opset() < 14) {
+    for (const Node* node : graph.NodesWithRegions()) {
+      for (const auto& region : node->regions()) CopyReturnedLists(*region, context.target);
+    }
   }
   Respell(graph, context.target);
 }
