@@ -7,6 +7,7 @@
 #include "import/locate.h"
 #include "import/meta_graph.h"
 #include "import/text_proto.h"
+#include "import/tflite/importer.h"
 #include "import/wire.h"
 
 namespace tf2onnx {
@@ -33,6 +34,9 @@ Outline ReadOutline(const std::string& path, ModelFormat format) {
   Outline outline{file.format, {}};
   if (file.format == ModelFormat::kSavedModel) {
     outline.entry_points = Reading(file.path(), [&] { return SavedModelEntryPoints(file); });
+  }
+  if (file.format == ModelFormat::kTfLite) {
+    for (const std::string& name : TfLiteSignatures(file)) outline.entry_points.push_back({.signature = name});
   }
   if (outline.entry_points.empty()) outline.entry_points.emplace_back();
   return outline;

@@ -191,6 +191,19 @@ void CopyReturnedLists(Graph& region, const Target& target) {
   }
 }
 
+// ONNX Runtime takes the variance as E[x^2] - E[x]^2, which is off by 0.03 where the mean is 100 times the deviation,
+// and NaN at 1,000 times. Centring the input first changes nothing else.
+void CenterLayerNorms(Graph& graph, PassContext& context) {
+  if (context.target.runtime() != Runtime::kOnnxRuntime || !context.target.Has("LayerNormalization")) return;
+  for (Node* node : graph.NodesWithRegions()) {
+    Value* x = node->input(0);
+    if (!node->Is("LayerNormalization") || x->dtype() != DType::kFloat32) continue;
+    Builder b(*node, context.target);
+    const int64_t axis = node->attrs().Int("axis", -1);
+    node->SetInput(0, b.Sub(x, b.Reduce("ReduceMean", x, Iota(axis, axis < 0 ? 0 : x->rank()), true)));
+  }
+}
+
 void Legalize(Graph& graph, PassContext& context) { Legalizer(graph, context).Run(); }
 
 void Finish(Graph& graph, PassContext& context) {
@@ -206,7 +219,8 @@ void Finish(Graph& graph, PassContext& context) {
 }  // namespace
 
 std::vector<Pass> LegalizationPasses() {
-  return {{"legalize", Legalize, true},
+  return {{"center-layer-norms", CenterLayerNorms, true},
+          {"legalize", Legalize, true},
           {"merge-casts", MergeCasts},
           {"expand-splats", ExpandSplats, true},
           {"respell", Finish, true}};

@@ -71,7 +71,7 @@ def test_batch_norm_gradient(op, is_training):
 def test_keras_layer_norm_is_quiet(axis):
     layer = tf_keras.layers.LayerNormalization(axis, gamma_initializer="glorot_uniform", beta_initializer="uniform")
     model = tf_keras.Sequential([tf_keras.Input([None, 4, 6]), layer])
-    check_keras(model, f32(N, H, 4, 6), max_ops={"LayerNormalization": 1, "*": 1})
+    check_keras(model, f32(N, H, 4, 6), max_ops={"LayerNormalization": 1, "ReduceMean": 1, "Sub": 1, "*": 3})
 
 
 @pytest.mark.parametrize("scales", [False, True])

@@ -79,7 +79,14 @@ def test_feed_forward_block(library, epsilon):
         library, (None, 6), [layers.LayerNormalization(epsilon=epsilon), layers.Dense(8, "gelu"), layers.Dense(6)]
     )
     converted = check_keras(model, f32(N, T, 6), opsets=(13, 18, 20))
-    assert op_counts(converted) == {"LayerNormalization": 1, "MatMul": 2, "Add": 2, "Gelu": 1}
+    assert op_counts(converted) == {
+        "ReduceMean": 1,
+        "Sub": 1,
+        "LayerNormalization": 1,
+        "MatMul": 2,
+        "Add": 2,
+        "Gelu": 1,
+    }
 
 
 def normalize(x, axes):
@@ -96,10 +103,9 @@ def test_instance_normalization_is_accurate_far_from_zero():
     check(lambda x: normalize(x, [1, 2]), f32(N, H + 3, W + 3, 3, lo=100, hi=104), atol=2e-3)
 
 
-def test_unfused_layer_normalization_is_accurate_far_from_zero():
-    """ONNX Runtime's kernel is not, which is why the manual offers this flag."""
+def test_layer_normalization_is_accurate_far_from_zero():
     x = f32(N, 7, 9, 3, lo=100, hi=104)
-    check(lambda x: normalize(x, [3]), x, atol=2e-3, flags=["--disable-pass", "fuse-normalizations"])
+    check(lambda x: normalize(x, [3]), x, atol=2e-3, opsets=(13, 18))
 
 
 def softmax(x):

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
@@ -28,7 +29,7 @@ void AddFlag(CLI::App& app, const Flag& flag) {
     option = app.add_option(flag.names)->description(flag.help)->type_name(flag.value_name)->each(flag.set);
     if (flag.names.starts_with("-")) option->take_all();
   }
-  option->group(flag.group);
+  option->group(absl::AsciiStrToUpper(flag.group));
 }
 
 int Run(std::vector<std::string> arguments) {
