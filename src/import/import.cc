@@ -1,5 +1,6 @@
 #include "import/import.h"
 
+#include "import/keras/importer.h"
 #include "import/locate.h"
 #include "import/tensorflow.h"
 #include "import/tfjs.h"
@@ -24,7 +25,7 @@ std::unique_ptr<Graph> ImportModel(const ImportOptions& options, Diagnostics& di
       return ImportTfLite(file, options, diagnostics);
 
     case ModelFormat::kKeras:
-      Refuse(Quoted(file.path()), " is a Keras model, which is not supported. Export it as a SavedModel");
+      return ImportKeras(file, options, diagnostics);
 
     case ModelFormat::kDetect:
       break;

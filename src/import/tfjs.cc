@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "import/json.h"
+#include "import/keras/importer.h"
 #include "import/signature.h"
 #include "import/text_proto.h"
 #include "import/tfjs_weights.h"
@@ -238,11 +239,7 @@ bool IsLayersModel(const Json& model) {
 
 std::unique_ptr<Graph> ImportTfJs(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
   const Json model = Reading(file.path(), [&] { return ParseJson(file.contents.view()); });
-  if (IsLayersModel(model)) {
-    Refuse(Quoted(file.path()),
-           " is a TF.js layers model, and only graph models are supported. Convert it with "
-           "'tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model'");
-  }
+  if (IsLayersModel(model)) return ImportKeras(file, options, diagnostics);
   tf::Program program;
   ModelSignature signature;
   ReadingJson(file.path(), [&] {

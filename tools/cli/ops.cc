@@ -6,13 +6,14 @@
 #include <nlohmann/json.hpp>
 
 #include "command.h"
+#include "import/keras/importer.h"
 #include "lower/registry.h"
 #include "schema/target.h"
 
 namespace tf2onnx::cli {
 namespace {
 
-enum class Style { kText, kJson, kMarkdown };
+enum class Style { kText, kJson, kMarkdown, kKerasLayers };
 
 using Listings = std::vector<Registry::Listing>;
 
@@ -48,6 +49,10 @@ void PrintText(const Listings& listings) {
 }
 
 int RunOps(Style style) {
+  if (style == Style::kKerasLayers) {
+    for (const std::string& layer : SupportedKerasLayers()) std::cout << layer << "\n";
+    return 0;
+  }
   Listings listings = Registry::Builtin().List();
   for (auto& op : listings) op.min_opset = std::max(op.min_opset, kLowestOpset);
   if (style == Style::kJson) PrintJson(listings);
@@ -60,12 +65,14 @@ int RunOps(Style style) {
 
 Command OpsCommand() {
   const auto style = std::make_shared<Style>(Style::kText);
-  return {"ops",
-          "List the supported ops, with their opsets and limits",
-          "Example:\n  tf2onnx-cpp ops | grep Resize",
-          {{"--json", "", "Print JSON", [style](const std::string&) { *style = Style::kJson; }},
-           {"--markdown", "", "Print a Markdown page", [style](const std::string&) { *style = Style::kMarkdown; }}},
-          [style] { return RunOps(*style); }};
+  return {
+      "ops",
+      "List the supported ops, with their opsets and limits",
+      "Example:\n  tf2onnx-cpp ops | grep Resize",
+      {{"--json", "", "Print JSON", [style](const std::string&) { *style = Style::kJson; }},
+       {"--keras", "", "List the Keras layers instead", [style](const std::string&) { *style = Style::kKerasLayers; }},
+       {"--markdown", "", "Print a Markdown page", [style](const std::string&) { *style = Style::kMarkdown; }}},
+      [style] { return RunOps(*style); }};
 }
 
 }  // namespace tf2onnx::cli

@@ -1,0 +1,160 @@
+#include <cmath>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+// How many steps each query is after each key: [1, queries, keys].
+Expr Distances(const Expr& query, const Expr& key) {
+  return ExpandDims(ExpandDims(Range(Size(query, 1)), 1) - Range(Size(key, 1)), 0);
+}
+
+Expr Boolean(const Expr& mask) { return mask ? Cast(mask, DType::kBool) : mask; }
+
+Exprs WithScores(const Expr& output, const Expr& scores, bool is_wanted) {
+  return is_wanted ? Exprs{output, scores} : Exprs{output};
+}
+
+// Dot-product (Luong) and additive (Bahdanau) attention.
+Exprs Attention(Call& call) {
+  const Exprs inputs = call.inputs();
+  if (inputs.size() < 2) Refuse("it needs a query and a value");
+  const Expr& query = inputs[0];
+  const Expr& key = inputs.back();
+  const Expr scale = call.Weight("scale");
+  const auto scaled = [&](const Expr& x) { return scale ? x * scale : x; };
+  const auto sums = [&] { return ExpandDims(query, -2) + ExpandDims(key, -3); };
+  Expr scores;
+  if (call.layer().class_name == "AdditiveAttention") {
+    scores = Reduce("Sum", scaled(Op("Tanh", {sums()})), {-1});
+  } else if (call["score_mode"].Is("concat")) {
+    scores = Reduce("Sum", Op("Tanh", {scaled(sums())}), {-1}) * call.Weight("concat_score_weight");
+  } else {
+    scores = scaled(MatMul(query, key, true));
+  }
+
+  Expr allowed = call.Mask(1) ? ExpandDims(Boolean(call.Mask(1)), -2) : Expr{};
+  if (call["causal"].Bool() || call.Find(4, "use_causal_mask").literal.Bool()) {
+    const Expr rows = ExpandDims(Range(Size(scores, -2)), 1);
+    allowed = And(allowed, Compare("GreaterEqual", rows, Range(Size(scores, -1))));
+  }
+  if (allowed) scores = Where(allowed, scores, scores - (scores.dtype() == DType::kFloat16 ? 65504 : 1e9));
+  const Expr weights = Softmax(scores, {-1});
+  Expr output = MatMul(weights, inputs[1]);
+  if (const Expr mask = call.Mask()) output = call.SetMask(Where(ExpandDims(mask, -1), output, 0), mask);
+  return WithScores(output, weights, call.Find(3, "return_attention_scores").literal.Bool());
+}
+
+void DeclareAttention(Layer& layer, LayerReader& /*reader*/) {
+  if (layer.config["score_mode"].Is("concat") && layer.class_name == "Attention") {
+    layer.weights.push_back({"concat_score_weight"});
+  }
+}
+
+void DeclareProjections(Layer& layer, LayerReader& /*reader*/) {
+  for (const std::string role : {"query", "key", "gate", "value", "output"}) {
+    if (role == "gate" && !layer.config["use_gate"].Bool()) continue;
+    layer.weights.push_back({.name = "kernel", .owner = role + "_dense"});
+    if (layer.config["use_bias"].Bool(true)) layer.weights.push_back({.name = "bias", .owner = role + "_dense"});
+  }
+}
+
+// Sums the last `count` axes of `x` against the first ones of a kernel, as one matrix product.
+Expr Project(const Call& call, const Expr& x, const std::string& role, int64_t count) {
+  const Expr kernel = call.Weight("kernel", DType::kInvalid, role + "_dense");
+  const Terms leading = Sizes(x, 0, x.rank - count);
+  const Term depth = Product(Sizes(kernel, 0, count));
+  Expr y = MatMul(Reshape(x, Joined(leading, {depth})), Reshape(kernel, {depth, -1}));
+  if (const Expr bias = call.Weight("bias", DType::kInvalid, role + "_dense")) y = y + Reshape(bias, {-1});
+  return Reshape(y, Joined(leading, Sizes(kernel, count, kernel.rank)));
+}
+
+// [batch, queries, keys], or null.
+Expr AttentionMask(const Call& call, const Expr& query, const Expr& value, const Expr& key) {
+  const auto mask_of = [&](const Expr& x, size_t position, std::string_view keyword, int64_t new_axis) {
+    const Expr given = call.Find(position, keyword).tensor;
+    const Expr mask = given ? given : call.MaskOf(x);
+    return mask ? ExpandDims(Boolean(mask), new_axis) : mask;
+  };
+  Expr mask = And(mask_of(query, 3, "query_mask", -1), mask_of(value, 4, "value_mask", -2));
+  if (key.value != value.value) mask = And(mask, mask_of(key, 5, "key_mask", -2));
+  if (call.Find(9, "use_causal_mask").literal.Bool())
+    mask = And(mask, Compare("GreaterEqual", Distances(query, value), 0));
+  if (!call["sliding_window"].is_null()) {
+    mask = And(mask, Compare("Less", Op("Abs", {Distances(query, value)}), call["sliding_window"].Int()));
+  }
+  const Argument given = call.Find(6, "attention_mask");
+  if (!given.tensor && !given.is_null()) return And(mask, Constant(query, given.literal.Array(DType::kBool)));
+  return And(mask, Boolean(given.tensor));
+}
+
+struct Equations {
+  std::string scores;
+  std::string output;
+};
+
+// The operands are [batch, positions..., heads, depth]. Axes that are not attended over count as more batches.
+Equations EquationsFor(int64_t input_rank, const Ints& axes) {
+  if (input_rank > 12) Refuse("an input of rank ", input_rank, " is not supported");
+  std::string queries;
+  std::string keys;
+  std::string batches;
+  std::string attending;
+  std::string attended;
+  for (int64_t axis = 0; axis + 1 < input_rank; ++axis) {
+    queries += static_cast<char>('a' + axis);
+    keys += static_cast<char>((Contains(axes, axis) ? 'm' : 'a') + axis);
+    if (!Contains(axes, axis)) batches += queries.back();
+  }
+  for (const int64_t axis : axes) {
+    if (axis >= input_rank - 1) Refuse("it cannot attend over the features");
+    attending += queries[axis];
+    attended += keys[axis];
+  }
+  const std::string scores = absl::StrCat(batches, "y", attending, attended);
+  return {absl::StrCat(queries, "yz,", keys, "yz->", scores), absl::StrCat(scores, ",", keys, "yz->", queries, "yz")};
+}
+
+Exprs MultiHeadAttention(Call& call) {
+  const Expr query = call.input();
+  const Expr value = call.Find(1, "value").tensor;
+  const Expr key = call.Find(2, "key").tensor ? call.Find(2, "key").tensor : value;
+  const bool is_grouped = call.layer().class_name != "MultiHeadAttention";
+  const bool returns_scores = call.Find(7, "return_attention_scores").literal.Bool();
+  const Config given_axes = call["attention_axes"];
+  const Ints axes = given_axes.is_null() ? Iota(1, query.rank - 1) : NormalizeAxes(given_axes.IntList(), query.rank);
+  const int64_t count = std::ssize(axes);
+  const Equations equations = EquationsFor(query.rank, axes);
+
+  Expr mask = AttentionMask(call, query, value, key);
+  const Expr query_mask = call.MaskOf(query);
+  // Keras 3 takes the masks off the very tensors that it is given, so later readers of them see none.
+  if (call.is_keras3() && !is_grouped) {
+    for (const Expr& x : {query, value, key}) call.SetMask(x, {});
+  }
+
+  const int64_t repeats = is_grouped ? call["num_query_heads"].Int() / call["num_key_value_heads"].Sizes(1)[0] : 1;
+  const double depth = call[is_grouped ? "head_dim" : "key_dim"].Float();
+  const Expr queries = Project(call, query, "query", 1) * (1 / std::sqrt(depth));
+  const Expr scores = Einsum(equations.scores, {queries, Repeat(Project(call, key, "key", 1), -2, repeats)});
+  if (mask) mask = ExpandTo(mask, scores.rank, (-2 * count) - 1);
+  // Keras 3's fused path spreads a fully masked query evenly over the keys, and its other path gives zeros.
+  const bool is_fused = call.is_keras3() && call["dropout"].Float(0) == 0 && !returns_scores && query.rank == 3;
+  const Expr weights = mask && is_fused
+                           ? Cast(Softmax(Where(mask, Widened(scores), -2.372671e38), {-1}), scores.dtype())
+                           : MaskedSoftmax(call, scores, mask, Iota(-count, 0));
+  Expr heads = Einsum(equations.output, {weights, Repeat(Project(call, value, "value", 1), -2, repeats)});
+  if (call["use_gate"].Bool()) heads = heads * Op("Sigmoid", {Project(call, query, "gate", 1)});
+  return WithScores(call.SetMask(Project(call, heads, "output", 2), query_mask), weights, returns_scores);
+}
+
+}  // namespace
+
+void RegisterAttentionLayers(LayerRegistry& registry) {
+  registry.Add("Attention AdditiveAttention", Attention).Weights({{"scale", "use_scale"}}).Declares(DeclareAttention);
+  registry.Add("MultiHeadAttention GroupedQueryAttention GroupQueryAttention", MultiHeadAttention)
+      .Declares(DeclareProjections);
+}
+
+}  // namespace tf2onnx::keras

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/keras/layer.h"
+#include "ir/diagnostics.h"
+#include "support/text.h"
+
+namespace tf2onnx::keras {
+
+// What a layer was called with: a tensor, a literal, or a list or dictionary of these.
+struct Argument {
+  Config literal{};
+  Expr tensor{};
+  std::vector<Argument> items{};
+  std::string key{};  // In its dictionary, or as a keyword.
+
+  static Argument Of(const Exprs& tensors);
+  bool is_null() const { return !tensor && items.empty() && literal.is_null(); }
+  // All the tensors inside, in order.
+  Exprs Tensors() const;
+  // Null if there is no such item.
+  const Argument& operator[](std::string_view name) const;
+};
+
+// What the calls of one conversion share.
+struct Trace {
+  Version version;
+  Diagnostics& diagnostics;
+  Cursor cursor;
+  bool state_as_io = false;
+  // As in Keras, a mask is attached to a tensor, so a layer that returns its input passes the mask on.
+  std::map<const Value*, Expr> masks{};
+  // The outputs of the outermost model's layers, for --outputs; and the states of stateful layers.
+  std::map<std::string, Exprs> layer_outputs{};
+  std::vector<std::pair<std::string, Expr>> states{};
+  int64_t call_count = 0;
+};
+
+// One application of a layer.
+class Call {
+ public:
+  // `arguments` holds the positional ones first, then those that have a key.
+  Call(Trace& trace, const Layer& layer, Argument arguments, int depth = 0);
+
+  // Builds the layer. An error gets the layer's name.
+  Exprs Run();
+  // Applies an inner layer to these tensors, or to these arguments.
+  Exprs Apply(const Layer& inner, const Exprs& tensors);
+  Call Inner(const Layer& inner, Argument arguments) { return {trace_, inner, std::move(arguments), depth_ + 1}; }
+
+  Trace& trace() const { return trace_; }
+  const Layer& layer() const { return layer_; }
+  const Layer& child(size_t index = 0) const { return *layer_.children.at(index).layer; }
+  bool is_keras3() const { return trace_.version.is_keras3(); }
+  bool is_outermost() const { return depth_ == 0; }
+  void Warn(const std::string& message) const { trace_.diagnostics.Warn(message, trace_.cursor.source); }
+
+  // The layer's settings.
+  Config operator[](std::string_view key) const { return layer_.config[key]; }
+  bool is_channels_first() const { return (*this)["data_format"].Is("channels_first"); }
+  // The type that the layer's policy computes in.
+  DType dtype() const;
+
+  // The argument at this position or with one of these keywords, else the setting of that name, else null.
+  Argument Find(size_t position, std::string_view keywords) const;
+  static constexpr size_t kKeywordOnly = SIZE_MAX;
+  // The tensors in the first argument.
+  Exprs inputs() const;
+  Expr input() const { return inputs()[0]; }
+  Expr FloatInput() const { return Cast(input(), dtype()); }
+  // Refuses another rank.
+  Expr input(int64_t rank) const;
+
+  // Null if the layer has no such weight. It has the policy's type, unless another is given.
+  Expr Weight(std::string_view name, DType dtype = DType::kInvalid, std::string_view owner = {}) const;
+  // A dimension of a weight that has this rank.
+  int64_t WeightDim(std::string_view name, int64_t rank, int64_t axis) const;
+
+  // These three give null for no mask. Mask is that of an input, unless the call names one.
+  Expr Mask(size_t index = 0) const;
+  Expr MaskOf(const Expr& x) const;
+  Expr SetMask(const Expr& x, const Expr& mask) const;
+
+ private:
+  void CastFloats(Argument& argument) const;
+  const keras::Weight* FindWeight(std::string_view name, std::string_view owner) const;
+
+  Trace& trace_;
+  const Layer& layer_;
+  Argument arguments_;
+  int depth_;
+};
+
+// Applies the function that a setting names.
+Expr Activate(Call& call, const Expr& x, std::string_view setting = "activation");
+// Adds the layer's bias along `axis` if it has one, and activates.
+Expr Finish(Call& call, const Expr& x, int64_t axis = -1);
+// The Softmax layer. The mask may be null.
+Expr MaskedSoftmax(const Call& call, const Expr& x, const Expr& mask, const Ints& axes);
+// An operation of keras.ops or tf.nn that is an activation, by its name in keras.activations.
+Expr ActivationNamed(const Call& call, std::string_view name, const Expr& x);
+// A convolution with the layer's layout, and with its strides, padding and dilation unless `is_plain`.
+Expr Convolve(const Call& call, const Expr& x, const Expr& kernel, int64_t groups = 1, bool is_plain = false);
+// tf.image.resize, of a channels-last batch.
+Expr Resize(const Expr& images, const Term& height, const Term& width, const std::string& method,
+            bool antialias = false);
+
+}  // namespace tf2onnx::keras

@@ -1,0 +1,230 @@
+// The layers that have one, two or three spatial axes: convolution, pooling, padding, cropping and upsampling.
+
+#include <algorithm>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+// The digit in the name of the class.
+int64_t SpatialRank(const Call& call) {
+  const std::string& name = call.layer().class_name;
+  return name.at(name.find_first_of("123")) - '0';
+}
+
+Expr Image(const Call& call) { return call.input(SpatialRank(call) + 2); }
+int64_t ChannelAxis(const Call& call) { return call.is_channels_first() ? 1 : -1; }
+Ints SpatialAxes(const Call& call) {
+  const int64_t first = call.is_channels_first() ? 2 : 1;
+  return Iota(first, first + SpatialRank(call));
+}
+
+Expr ChannelsLast(const Call& call, const Expr& x) { return MoveAxis(x, ChannelAxis(call), -1); }
+Expr ChannelsBack(const Call& call, const Expr& x) { return MoveAxis(x, -1, ChannelAxis(call)); }
+
+bool IsSame(const Call& call) {
+  const Config padding = call["padding"];
+  if (!padding.Is("same") && !padding.Is("valid") && !padding.Is("causal")) {
+    Refuse("padding ", Quoted(padding.String()), " is not supported");
+  }
+  return padding.Is("same");
+}
+
+Attrs WindowOf(const Call& call, int64_t rank, bool is_plain) {
+  if (call.trace().version.is_theano) Refuse("its kernel is flipped for Theano, which is not supported");
+  const Ints ones(static_cast<size_t>(rank), 1);
+  return {{"strides", is_plain ? ones : call["strides"].Sizes(rank, ones)},
+          {"dilations", is_plain ? ones : call["dilation_rate"].Sizes(rank, ones)},
+          {"is_same", int{is_plain || IsSame(call)}},
+          {"is_causal", int{!is_plain && call["padding"].Is("causal")}},
+          {"data_format", call.is_channels_first() ? "NCHW" : "NHWC"}};
+}
+
+Expr Conv(Call& call) {
+  const Expr y = Convolve(call, Image(call), call.Weight("kernel"), call["groups"].Sizes(1, {1})[0]);
+  return Finish(call, y, ChannelAxis(call));
+}
+
+// A convolution with a group for each channel.
+Expr Depthwise(const Call& call) {
+  const Expr x = Image(call);
+  const Expr kernel = call.Weight("depthwise_kernel");
+  const int64_t channels = call.WeightDim("depthwise_kernel", x.rank, -2);
+  return Convolve(call, x, Reshape(kernel, Joined(Sizes(kernel, 0, x.rank - 2), {1, -1})), channels);
+}
+
+Expr SeparableConv(Call& call) {
+  return Finish(call, Convolve(call, Depthwise(call), call.Weight("pointwise_kernel"), 1, true), ChannelAxis(call));
+}
+
+Expr ConvTranspose(Call& call) {
+  const Expr x = Image(call);
+  const int64_t rank = SpatialRank(call);
+  const Attrs window = WindowOf(call, rank, false);
+  const Ints kernel = call["kernel_size"].Sizes(rank);
+  const Config extra = call["output_padding"];
+  Exprs inputs = {x, call.Weight("kernel")};
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t stride = window.IntList("strides")[i];
+    const int64_t extent = ((kernel[i] - 1) * window.IntList("dilations")[i]) + 1;
+    // What the last input position adds to the output.
+    int64_t last = IsSame(call) ? stride : std::max(extent, stride);
+    if (!extra.is_null()) {
+      const int64_t padding = (extra.is_list() ? extra.Item(i) : extra).Int();
+      if (padding < 0 || padding > stride) Refuse("its output padding must be less than its stride");
+      last = (IsSame(call) ? extent % 2 : extent) + padding;
+    }
+    inputs.push_back((Size(x, SpatialAxes(call)[i]) - 1) * stride + last);
+  }
+  return Finish(call, Op("keras.ConvTranspose", inputs, window), ChannelAxis(call));
+}
+
+Expr Pool(Call& call, const std::string& op) {
+  const int64_t rank = SpatialRank(call);
+  const Ints size = call["pool_size"].Sizes(rank);
+  const auto for_all_axes = [&](const Ints& spatial) {
+    return Concatenated(Concatenated(rank == 1 ? Ints{1, 1} : Ints{1}, spatial), {1});
+  };
+  const Attrs attrs = {{"ksize", for_all_axes(size)},
+                       {"strides", for_all_axes(call["strides"].Sizes(rank, size))},
+                       {"padding", IsSame(call) ? "SAME" : "VALID"}};
+  const Expr x = ChannelsLast(call, Image(call));
+  if (rank == 1) return ChannelsBack(call, Squeeze(Op(op, {ExpandDims(x, 1)}, attrs), {1}));
+  return ChannelsBack(call, Op(rank == 3 ? op + "3D" : op, {x}, attrs));
+}
+
+Expr GlobalPool(Call& call, std::string_view op) {
+  const Expr x = Image(call);
+  const Ints axes = SpatialAxes(call);
+  const bool keeps_dims = call["keepdims"].Bool();
+  if (op != "Mean" || axes.size() > 1 || !call.Mask()) return Reduce(op, x, axes, keeps_dims);
+  const Expr mask = ExpandDims(call.Mask(), ChannelAxis(call));
+  const Expr weights = Cast(mask, x.dtype());
+  return Reduce("Sum", call.is_keras3() ? Where(mask, x, 0) : x * weights, axes, keeps_dims) /
+         Reduce("Sum", weights, axes, keeps_dims);
+}
+
+// The amounts before and after spatial axis `index`. One number may stand for both, or for all axes.
+Ints Margins(const Call& call, std::string_view setting, size_t index) {
+  const Config all = call[setting];
+  const bool is_per_axis = all.is_list() && (SpatialRank(call) > 1 || all.size() == 1);
+  Ints margins = (is_per_axis ? all.Item(index) : all).IntList();
+  if (margins.size() == 1) margins.push_back(margins[0]);
+  if (margins.size() != 2 || std::ranges::min(margins) < 0) Refuse("its ", setting, " is ", ToString(margins));
+  return margins;
+}
+
+Expr ZeroPadding(Call& call) {
+  const Expr x = Image(call);
+  const Ints axes = SpatialAxes(call);
+  Ints amounts(static_cast<size_t>(2 * x.rank));
+  for (size_t i = 0; i < axes.size(); ++i)
+    std::ranges::copy(Margins(call, "padding", i), amounts.begin() + (2 * axes[i]));
+  return Pad(x, amounts);
+}
+
+Expr Cropping(Call& call) {
+  Expr x = Image(call);
+  const Ints axes = SpatialAxes(call);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Ints margins = Margins(call, "cropping", i);
+    x = Slice(x, axes[i], margins[0], margins[1] == 0 ? INT64_MAX : -margins[1]);
+  }
+  return x;
+}
+
+Expr UpSampling(Call& call) {
+  Expr x = Image(call);
+  const Ints axes = SpatialAxes(call);
+  const Ints factors = call["size"].Sizes(SpatialRank(call));
+  if (axes.size() != 2) {
+    for (size_t i = 0; i < axes.size(); ++i) x = Repeat(x, axes[i], factors[i]);
+    return x;
+  }
+  x = ChannelsLast(call, x);
+  const std::string method = call["interpolation"].String("nearest");
+  const Expr height = Size(x, 1) * factors[0];
+  const Expr width = Size(x, 2) * factors[1];
+  const Version& version = call.trace().version;
+  // TensorFlow 1 put pixels at whole coordinates, and not at the centres between them.
+  if (method == "bilinear" && version.is_standalone) {
+    const Expr size = Cast(Vector(x, {height, width}), DType::kInt32);
+    return ChannelsBack(call, Cast(Op("ResizeBilinear", {x, size}, {}, 4, DType::kFloat32), x.dtype()));
+  }
+  if (method == "bilinear" && version.major == 2 && version.minor < 3) {
+    call.Warn("this file may be from TensorFlow 1, whose bilinear upsampling differs; that of TensorFlow 2 is used");
+  }
+  return ChannelsBack(call, Cast(Resize(x, height, width, method), x.dtype()));
+}
+
+// The weights of each output position are a matrix of their own.
+Expr LocallyConnected(Call& call) {
+  if (call["implementation"].Int(1) != 1 || call.is_channels_first() || IsSame(call)) {
+    Refuse("only implementation 1 is supported, with the channels last");
+  }
+  const bool is_flat = SpatialRank(call) == 1;
+  const auto for_all_axes = [&](std::string_view setting) {
+    return Concatenated(Concatenated(is_flat ? Ints{1, 1} : Ints{1}, call[setting].Sizes(SpatialRank(call))), {1});
+  };
+  const Expr patches = Op("ExtractImagePatches", {ExpandTo(Image(call), 4, 1)},
+                          {{"ksizes", for_all_axes("kernel_size")},
+                           {"strides", for_all_axes("strides")},
+                           {"rates", Ints{1, 1, 1, 1}},
+                           {"padding", "VALID"}});
+  const Expr rows =
+      Reshape(patches, {Size(patches, 0), call.WeightDim("kernel", 3, 0), call.WeightDim("kernel", 3, 1)});
+  Expr y = Einsum("bpk,pkf->bpf", {rows, call.Weight("kernel")});
+  if (!is_flat) y = Reshape(y, Joined(Sizes(patches, 0, 3), {Size(y, 2)}));
+  const Expr bias = call.Weight("bias");
+  return Activate(call, bias ? y + bias : y);
+}
+
+}  // namespace
+
+Expr Convolve(const Call& call, const Expr& x, const Expr& kernel, int64_t groups, bool is_plain) {
+  if (x.rank < 3 || kernel.rank != x.rank) Refuse("its input has rank ", x.rank, ", and its kernel rank ", kernel.rank);
+  return Op("keras.Conv", {Cast(x, kernel.dtype()), kernel},
+            WindowOf(call, x.rank - 2, is_plain).With({{"groups", groups}}));
+}
+
+Expr Resize(const Expr& images, const Term& height, const Term& width, const std::string& method, bool antialias) {
+  const Expr size = Cast(Vector(images, {height, width}), DType::kInt32);
+  const Attrs centred = {{"half_pixel_centers", 1}};
+  if (method == "nearest") return Op("ResizeNearestNeighbor", {images, size}, centred);
+  if (method == "area") return Op("ResizeArea", {images, size}, {}, 4, DType::kFloat32);
+  if (!antialias && (method == "bilinear" || method == "bicubic")) {
+    return Op(method == "bilinear" ? "ResizeBilinear" : "ResizeBicubic", {images, size}, centred, 4, DType::kFloat32);
+  }
+  const std::string kernel = method == "bilinear" ? "triangle" : method == "bicubic" ? "keyscubic" : method;
+  const Expr scale = Cast(size, DType::kFloat32) / Cast(Vector(images, Sizes(images, 1, 3)), DType::kFloat32);
+  const Expr shift = Constant(images, Tensor::FromDoubles(DType::kFloat32, {2}, {0, 0}));
+  return Op("ScaleAndTranslate", {images, size, scale, shift}, {{"kernel_type", kernel}, {"antialias", int{antialias}}},
+            4, DType::kFloat32);
+}
+
+void RegisterConvolutionLayers(LayerRegistry& registry) {
+  const Weight bias = {"bias", "use_bias"};
+  registry.Add("Conv1D Conv2D Conv3D", Conv).Weights({{"kernel"}, bias});
+  registry.Add("Conv1DTranspose Conv2DTranspose Conv3DTranspose", ConvTranspose).Weights({{"kernel"}, bias});
+  registry
+      .Add("DepthwiseConv1D DepthwiseConv2D",
+           [](Call& call) { return Finish(call, Depthwise(call), ChannelAxis(call)); })
+      .Weights({{"depthwise_kernel"}, bias});
+  registry.Add("SeparableConv1D SeparableConv2D", SeparableConv)
+      .Weights({{"depthwise_kernel"}, {"pointwise_kernel"}, bias});
+  registry.Add("LocallyConnected1D LocallyConnected2D", LocallyConnected).Weights({{"kernel"}, bias});
+
+  registry.Add("MaxPooling1D MaxPooling2D MaxPooling3D", [](Call& call) { return Pool(call, "MaxPool"); });
+  registry.Add("AveragePooling1D AveragePooling2D AveragePooling3D", [](Call& call) { return Pool(call, "AvgPool"); });
+  registry.Add("GlobalMaxPooling1D GlobalMaxPooling2D GlobalMaxPooling3D",
+               [](Call& call) { return GlobalPool(call, "Max"); });
+  registry.Add("GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D",
+               [](Call& call) { return GlobalPool(call, "Mean"); });
+
+  registry.Add("ZeroPadding1D ZeroPadding2D ZeroPadding3D", ZeroPadding);
+  registry.Add("Cropping1D Cropping2D Cropping3D", Cropping);
+  registry.Add("UpSampling1D UpSampling2D UpSampling3D", UpSampling);
+}
+
+}  // namespace tf2onnx::keras

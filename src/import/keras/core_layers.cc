@@ -1,0 +1,270 @@
+// Dense and embedding layers, normalization, merging, reshaping, and dropout.
+
+#include <algorithm>
+#include <utility>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+Expr Dense(Call& call) {
+  call.WeightDim("kernel", 2, 0);
+  Expr y = Finish(call, MatMul(call.FloatInput(), call.Weight("kernel")));
+  y.width = call["units"].Int(-1);
+  return y;
+}
+
+// The bias already has a unit axis wherever it broadcasts.
+Expr EinsumDense(Call& call) {
+  const Expr y = Einsum(call["equation"].String(), {call.FloatInput(), call.Weight("kernel")});
+  Expr bias = call.Weight("bias");
+  if (bias && call["equation"].String().ends_with("...")) {
+    const std::string equation = call["equation"].String();
+    const std::string result = equation.substr(equation.find("->") + 2);
+    const auto first = static_cast<int64_t>(result.find_first_of(call["bias_axes"].String()));
+    bias = ExpandTo(bias, std::min(y.rank, y.rank - first));
+  }
+  return Activate(call, bias ? y + bias : y);
+}
+
+void DeclareEinsumDense(Layer& layer, LayerReader& /*reader*/) {
+  if (!layer.config["bias_axes"].is_null()) layer.weights.push_back({"bias"});
+}
+
+Expr Embedding(Call& call) {
+  const Expr x = call.input();
+  const Expr y = Gather(call.Weight("embeddings"), x.dtype() == DType::kInt64 ? x : Cast(x, DType::kInt32));
+  return call["mask_zero"].Bool() ? call.SetMask(y, Compare("NotEqual", x, 0)) : y;
+}
+
+Expr Masking(Call& call) {
+  const Expr x = call.input();
+  const Expr mask = Reduce("Any", Compare("NotEqual", x, call["mask_value"].Float(0)), {-1});
+  const Expr column = ExpandDims(mask, -1);
+  return call.SetMask(call.is_keras3() ? Where(column, x, 0) : x * Cast(column, x.dtype()), mask);
+}
+
+// A weight with an entry for each position on `axes` of `x`. Null if the layer has none.
+Expr WeightAlong(const Call& call, std::string_view name, const Ints& axes, const Expr& x) {
+  const Expr weight = call.Weight(name, x.dtype());
+  return weight ? Along(weight, axes, x) : weight;
+}
+
+Expr ScaleAndShift(const Call& call, Expr x, const Ints& axes) {
+  if (const Expr gamma = WeightAlong(call, "gamma", axes, x)) x = x * gamma;
+  if (const Expr beta = WeightAlong(call, "beta", axes, x)) x = x + beta;
+  return Cast(x, call.dtype());
+}
+
+Expr BatchNormalization(Call& call) {
+  const Expr x = Widened(call.input());
+  const Ints axes = call["axis"].IntList();
+  Expr scale = Op("Rsqrt", {WeightAlong(call, "moving_variance", axes, x) + call["epsilon"].Float()});
+  if (const Expr gamma = WeightAlong(call, "gamma", axes, x)) scale = scale * gamma;
+  Expr shift = Op("Neg", {WeightAlong(call, "moving_mean", axes, x) * scale});
+  if (const Expr beta = WeightAlong(call, "beta", axes, x)) shift = shift + beta;
+  return Cast(x * scale + shift, call.dtype());
+}
+
+// Only training reads these.
+void DeclareRenormalization(Layer& layer, LayerReader& /*reader*/) {
+  if (!layer.config["renorm"].Bool()) return;
+  for (const char* name : {"moving_stddev", "renorm_mean", "renorm_stddev"}) layer.weights.push_back({name, "", false});
+}
+
+Expr Standardized(const Call& call, const Expr& x, const Ints& axes, bool centres = true) {
+  const Expr centred = x - Reduce("Mean", x, axes, true);
+  const Expr variance = Reduce("Mean", Op("Square", {centred}), axes, true);
+  return (centres ? centred : x) * Op("Rsqrt", {variance + call["epsilon"].Float()});
+}
+
+Expr LayerNormalization(Call& call) {
+  const Ints axes = call["axis"].IntList();
+  return ScaleAndShift(call, Standardized(call, Widened(call.input()), axes, !call["rms_scaling"].Bool()), axes);
+}
+
+void DeclareLayerNormalization(Layer& layer, LayerReader& /*reader*/) {
+  if (layer.config["rms_scaling"].Bool()) layer.weights = {{"gamma"}};
+}
+
+Expr RmsNormalization(Call& call) {
+  const Expr x = Widened(call.input());
+  const Ints axes = call["axis"].is_null() ? Ints{-1} : call["axis"].IntList();
+  const Expr y = x * Op("Rsqrt", {Reduce("Mean", Op("Square", {x}), axes, true) + call["epsilon"].Float(1e-6)});
+  return Cast(y * call.Weight("scale", x.dtype()), call.dtype());
+}
+
+Expr GroupNormalization(Call& call) {
+  const Expr x = Widened(call.input());
+  if (!call.is_keras3() && call.Mask()) Refuse("a masked input is not supported");
+  const int64_t axis = NormalizeAxis(call["axis"].Int(), x.rank);
+  const Terms shape = Sizes(x, 0, x.rank);
+  const Term groups = call["groups"].Int() == -1 ? shape[axis] : Term(call["groups"].Sizes(1)[0]);
+  const Terms split = Joined(Sizes(x, 0, axis), {groups, FloorDiv(shape[axis], groups)});
+  Ints axes = Iota(1, x.rank + 1);
+  std::erase(axes, axis);
+  const Expr y = Standardized(call, Reshape(x, Joined(split, Sizes(x, axis + 1, x.rank))), axes);
+  return ScaleAndShift(call, Reshape(y, shape), {axis});
+}
+
+Expr UnitNormalization(Call& call) {
+  return L2Normalize(call.FloatInput(), call["axis"].IntList(), call.is_keras3() ? 1e-24 : 1e-12);
+}
+
+// Inputs of a lower rank get unit axes after the batch.
+Exprs MergeInputs(const Call& call) {
+  Exprs inputs = call.inputs();
+  const int64_t rank = std::ranges::max(inputs, {}, &Expr::rank).rank;
+  const bool any_float = std::ranges::any_of(inputs, [](const Expr& x) { return IsFloat(x.dtype()); });
+  for (Expr& x : inputs) x = ExpandTo(any_float ? Cast(x, call.dtype()) : x, rank, 1);
+  return inputs;
+}
+
+// Keras 2 keeps a step that every mask keeps. Keras 3 keeps one that any keeps, if all inputs have masks.
+Expr MergedMask(const Call& call, size_t count) {
+  Expr merged;
+  for (size_t i = 0; i < count; ++i) {
+    const Expr mask = call.Mask(i);
+    if (call.is_keras3() && !mask) return {};
+    merged = call.is_keras3() && merged ? Binary("LogicalOr", merged, mask) : And(merged, mask);
+  }
+  return merged;
+}
+
+Expr Merge(Call& call, std::string_view op) {
+  const Exprs inputs = MergeInputs(call);
+  const Expr merged_mask = MergedMask(call, inputs.size());
+  // Keras 3 leaves masked steps out of a product, a maximum or a minimum.
+  const auto column = [&](size_t i) {
+    const bool applies = call.is_keras3() && op != "AddV2" && op != "Sub" && call.MaskOf(inputs[i]);
+    return applies ? ExpandDims(call.MaskOf(inputs[i]), -1) : Expr{};
+  };
+  Expr y;
+  Expr kept;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Expr mask = column(i);
+    Expr x = inputs[i];
+    if (mask && op == "Mul") x = Where(mask, x, 1);
+    if (i > 0 && op != "Mul") {
+      if (mask) x = Where(mask, x, y);
+      if (kept) y = Where(kept, y, x);
+    }
+    kept = i == 0 ? mask : kept && mask ? Binary("LogicalOr", kept, mask) : Expr{};
+    y = i == 0 ? x : Binary(op, y, x);
+  }
+  if (kept && op == "Mul") y = Where(kept, y, 0);
+  if (call.layer().class_name == "Average") y = Cast(y, call.dtype()) / std::ssize(inputs);
+  return call.SetMask(y, merged_mask);
+}
+
+Expr Concatenate(Call& call) {
+  const Exprs inputs = MergeInputs(call);
+  const int64_t axis = NormalizeAxis(call["axis"].Int(-1), inputs[0].rank);
+  const Expr y = Concat(inputs, axis);
+  if (axis == y.rank - 1) return call.SetMask(y, MergedMask(call, inputs.size()));
+
+  Exprs masks;
+  bool is_masked = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Expr mask = call.Mask(i);
+    is_masked |= static_cast<bool>(mask);
+    const Expr all = Constant(y, Tensor::Scalar(DType::kBool, 1));
+    masks.push_back(mask ? mask : Op("BroadcastTo", {all, Vector(y, Sizes(inputs[i], 0, y.rank - 1))}, {}, y.rank - 1));
+  }
+  return is_masked ? call.SetMask(y, Concat(masks, axis)) : y;
+}
+
+Expr Dot(Call& call) {
+  Exprs inputs = call.inputs();
+  const Ints axes = call["axes"].IntList();
+  if (inputs.size() != 2 || axes.empty()) Refuse("it needs two inputs, and an axis of each");
+  std::vector<std::string> terms;
+  std::string result = "b";
+  for (size_t i = 0; i < 2; ++i) {
+    Expr& x = inputs[i];
+    const int64_t axis = NormalizeAxis(i == 0 ? axes.front() : axes.back(), x.rank);
+    if (axis == 0 || x.rank > 12) Refuse("it cannot sum over axis ", axis, " of an input of rank ", x.rank);
+    if (call["normalize"].Bool()) x = L2Normalize(x, {axis}, call.is_keras3() ? 1e-14 : 1e-12);
+    std::string& term = terms.emplace_back("b");
+    for (int64_t k = 1; k < x.rank; ++k) {
+      term += k == axis ? 'a' : static_cast<char>((i == 0 ? 'c' : 'n') + k);
+      if (k != axis) result += term.back();
+    }
+  }
+  return ExpandTo(Einsum(absl::StrCat(terms[0], ",", terms[1], "->", result), inputs), 2);
+}
+
+Expr Flatten(Call& call) {
+  Expr x = call.input();
+  if (call.is_channels_first() && x.rank > 1) x = MoveAxis(x, 1, -1);
+  return Reshape(x, {Size(x, 0), Product(Sizes(x, 1, x.rank))});
+}
+
+Expr ReshapeLayer(Call& call) {
+  const Expr x = call.input();
+  const Ints target = call["target_shape"].IntList();
+  Ints known = target;
+  std::erase(known, -1);
+  Terms shape = {Size(x, 0)};
+  for (const int64_t size : target) {
+    // An empty batch leaves nothing to infer a -1 from.
+    const bool is_inferred = size == -1 && x.rank > 1;
+    shape.push_back(is_inferred ? FloorDiv(Product(Sizes(x, 1, x.rank)), CheckedProduct(known)) : Term(size));
+  }
+  return Reshape(x, shape);
+}
+
+Expr Permute(Call& call) { return Transpose(call.input(), Concatenated({0}, call["dims"].IntList())); }
+
+Expr RepeatVector(Call& call) {
+  const Expr x = ExpandDims(call.input(2), 1);
+  return Op("Tile", {x, Integers(x, {1, call["n"].Sizes(1)[0], 1})});
+}
+
+Expr Unchanged(Call& call) { return call.input(); }
+
+}  // namespace
+
+void RegisterCoreLayers(LayerRegistry& registry) {
+  registry.Add("Dense", Dense).Weights({{"kernel"}, {"bias", "use_bias"}}).KeepsMask();
+  registry.Add("EinsumDense", EinsumDense).Weights({{"kernel"}}).Declares(DeclareEinsumDense);
+  registry.Add("Embedding", Embedding).Weights({{"embeddings"}}).AnyFloat();
+  registry.Add("Masking", Masking);
+  registry.Add("Identity", Unchanged).KeepsMask(3);
+  registry
+      .Add(
+          "Dropout SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout GaussianNoise "
+          "ActivityRegularization",
+          Unchanged)
+      .KeepsMask();
+
+  const Weight gamma = {"gamma", "scale"};
+  const Weight beta = {"beta", "center"};
+  registry.Add("BatchNormalization SyncBatchNormalization BatchNormalizationV1", BatchNormalization)
+      .Weights({gamma, beta, {"moving_mean", "", false}, {"moving_variance", "", false}})
+      .Declares(DeclareRenormalization)
+      .KeepsMask();
+  registry.Add("LayerNormalization", LayerNormalization)
+      .Weights({gamma, beta})
+      .Declares(DeclareLayerNormalization)
+      .KeepsMask();
+  registry.Add("GroupNormalization", GroupNormalization).Weights({gamma, beta}).KeepsMask();
+  registry.Add("RMSNormalization", RmsNormalization).Weights({{"scale"}});
+  registry.Add("UnitNormalization", UnitNormalization).KeepsMask();
+
+  registry.Add("Add Average", [](Call& call) { return Merge(call, "AddV2"); });
+  registry.Add("Subtract", [](Call& call) { return Merge(call, "Sub"); });
+  registry.Add("Multiply", [](Call& call) { return Merge(call, "Mul"); });
+  registry.Add("Maximum", [](Call& call) { return Merge(call, "Maximum"); });
+  registry.Add("Minimum", [](Call& call) { return Merge(call, "Minimum"); });
+  registry.Add("Concatenate", Concatenate);
+  registry.Add("Dot", Dot);
+
+  registry.Add("Flatten", Flatten);
+  registry.Add("Reshape", ReshapeLayer);
+  registry.Add("Permute", Permute);
+  registry.Add("RepeatVector", RepeatVector);
+}
+
+}  // namespace tf2onnx::keras

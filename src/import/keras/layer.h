@@ -1,0 +1,133 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/keras/config.h"
+#include "import/keras/expr.h"
+
+// The layers that a configuration describes, and the registry of their classes.
+
+namespace tf2onnx::keras {
+
+class Call;
+class LayerReader;
+struct Layer;
+using LayerPtr = std::shared_ptr<Layer>;
+
+// The Keras that wrote the file, whose behaviour the model keeps.
+struct Version {
+  int major = 2;
+  int minor = 0;
+  bool is_standalone = false;  // Multi-backend Keras up to 2.3, or TF.js, rather than tf.keras.
+  bool is_theano = false;
+
+  bool is_keras3() const { return major >= 3; }
+};
+
+struct Weight {
+  std::string name;
+  std::string flag{};  // A setting, true by default, without which the layer has no such weight.
+  bool is_trainable = true;
+  std::string owner{};  // The attribute that holds the inner layer that has this weight, if the layer itself does not.
+  std::optional<Tensor> value{};
+};
+
+struct LayerClass {
+  using Build = std::function<Exprs(Call&)>;
+  using Declare = std::function<void(Layer&, LayerReader&)>;
+
+  Build build;
+  std::vector<Weight> weights{};
+  Declare declare{};
+  int keeps_mask_since = 0;
+  bool casts_inputs = true;
+
+  // In the order in which Keras creates them.
+  LayerClass& Weights(std::vector<Weight> list);
+  // For inner layers, and for weights that depend on more than a flag.
+  LayerClass& Declares(Declare function);
+  // The output has the mask of the input, from this major version of Keras on.
+  LayerClass& KeepsMask(int since = 2);
+  // Floats are not cast to the type of the layer's policy.
+  LayerClass& AnyFloat();
+};
+
+struct Layer {
+  struct Child {
+    std::string attribute;  // Of the Python object. "layers" and "cells" are lists.
+    LayerPtr layer;
+  };
+
+  const LayerClass* type = nullptr;
+  std::string class_name;
+  std::string name;
+  Config entry;  // Holds "class_name" and "config".
+  Config config;
+  std::vector<Weight> weights{};
+  std::vector<Child> children{};
+  std::optional<std::string> vocabulary{};  // The asset file of an adapted lookup.
+
+  bool is_model() const { return class_name == "Sequential" || class_name == "Functional" || class_name == "Model"; }
+};
+
+// Classes by name. Operations are "keras.ops.Add" for Keras 3, and "tf.math.add" for TFOpLambda.
+class LayerRegistry {
+ public:
+  static const LayerRegistry& Builtin();
+
+  // A function that returns one Expr, or several.
+  struct Builder {
+    template <typename Function>
+    Builder(Function function)  // NOLINT(google-explicit-constructor)
+        : build([function](Call& call) { return Exprs{function(call)}; }) {}
+    LayerClass::Build build;
+  };
+  // `names` are separated by spaces.
+  LayerClass& Add(std::string_view names, Builder builder);
+  // Null for an unknown name.
+  const LayerClass* Find(std::string_view name) const;
+  std::vector<std::string> Names() const;
+
+ private:
+  std::map<std::string, std::shared_ptr<LayerClass>, std::less<>> classes_;
+};
+
+void RegisterActivationLayers(LayerRegistry& registry);
+void RegisterAttentionLayers(LayerRegistry& registry);
+void RegisterConvolutionLayers(LayerRegistry& registry);
+void RegisterCoreLayers(LayerRegistry& registry);
+void RegisterModels(LayerRegistry& registry);
+void RegisterOperations(LayerRegistry& registry);
+void RegisterPreprocessingLayers(LayerRegistry& registry);
+void RegisterRecurrentLayers(LayerRegistry& registry);
+
+class LayerReader {
+ public:
+  explicit LayerReader(const Version& version) : version_(version) {}
+
+  // Reads a whole model, and refuses it with the names of all the layers that have no class here.
+  LayerPtr ReadModel(const Config& entry);
+  // A layer that several models hold is read once, unless `is_copy`.
+  void AddChild(Layer& parent, std::string attribute, const Config& entry, bool is_copy = false);
+
+ private:
+  LayerPtr Read(const Config& entry, bool is_copy);
+  const LayerClass* ClassOf(const Layer& layer);
+
+  Version version_;
+  std::map<int64_t, LayerPtr> shared_;
+  std::vector<std::string> code_;
+  std::vector<std::string> unsupported_;
+};
+
+// Whether a "module" is Keras's or TensorFlow's own. Files that name none get the benefit of the doubt.
+bool IsBuiltinModule(const Config& module);
+
+}  // namespace tf2onnx::keras

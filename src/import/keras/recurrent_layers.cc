@@ -1,0 +1,258 @@
+// Recurrent layers become loops, spelled as Keras runs them. The optimizer makes LSTM, GRU and RNN nodes of those.
+
+#include <absl/strings/strip.h>
+
+#include <utility>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+// One step of recurrence. Its output is its first state.
+struct Cell {
+  size_t state_count = 1;
+  // A state of zeros, given the batch-major sequence.
+  std::function<Expr(const Expr& sequence)> zeros{};
+  std::function<Exprs(const Expr& x, const Exprs& state)> step{};
+};
+
+Expr Biased(const Expr& x, const Expr& bias) { return bias ? x + bias : x; }
+
+Exprs LstmUpdate(Call& call, const Expr& sums, const Expr& old, int64_t axis) {
+  const Exprs gates = Split(sums, 4, axis);
+  const auto gate = [&](size_t index) { return Activate(call, gates[index], "recurrent_activation"); };
+  const Expr kept = gate(1) * old;
+  const Expr added = gate(0);
+  const Expr memory = kept + added * Activate(call, gates[2]);
+  const Expr shown = gate(3);
+  return {shown * Activate(call, memory), memory};
+}
+
+Expr GruUpdate(Call& call, const Expr& x, const Expr& old) {
+  const Expr recurrent = call.Weight("recurrent_kernel");
+  const Expr bias = call.Weight("bias");
+  const int64_t units = call["units"].Sizes(1)[0];
+  const bool resets_after = call["reset_after"].Bool();
+  const auto bias_row = [&](int row) {
+    return bias ? Gather(bias, Constant(x, Tensor::Scalar(DType::kInt64, row))) : bias;
+  };
+  const Exprs given = Split(Biased(MatMul(x, call.Weight("kernel")), resets_after ? bias_row(0) : bias), 3, 1);
+  const Exprs carried = resets_after ? Split(Biased(MatMul(old, recurrent), bias_row(1)), 3, 1)
+                                     : Split(MatMul(old, Slice(recurrent, 1, 0, 2 * units)), 2, 1);
+  const Expr update = Activate(call, given[0] + carried[0], "recurrent_activation");
+  const Expr reset = Activate(call, given[1] + carried[1], "recurrent_activation");
+  const Expr remembered =
+      resets_after ? reset * carried[2] : MatMul(reset * old, Slice(recurrent, 1, 2 * units, 3 * units));
+  const Expr candidate = Activate(call, given[2] + remembered);
+  const Expr kept = update * old;
+  return kept + (1 - update) * candidate;
+}
+
+Cell ConvLstmCell(const Call& settings) {
+  const int64_t axis = settings.is_channels_first() ? 1 : -1;
+  const auto zeros = [call = settings, axis](const Expr& sequence) {
+    const Expr first = Gather(sequence, Constant(sequence, Tensor::Scalar(DType::kInt64, 0)), 1);
+    return BroadcastLike(ScalarLike(first, 0), Split(Convolve(call, first, call.Weight("kernel")), 4, axis)[0]);
+  };
+  const auto step = [call = settings, axis](const Expr& x, const Exprs& state) mutable {
+    Expr sums = Convolve(call, x, call.Weight("kernel"));
+    if (const Expr bias = call.Weight("bias")) sums = sums + Along(bias, {axis}, sums);
+    return LstmUpdate(call, sums + Convolve(call, state[0], call.Weight("recurrent_kernel"), 1, true), state[1], axis);
+  };
+  return {2, zeros, step};
+}
+
+// `settings` is a cell, or a layer that has one built in.
+void CollectCells(Call settings, std::vector<Cell>& cells) {
+  const std::string_view kind = absl::StripSuffix(settings.layer().class_name, "Cell");
+  if (kind == "RNN" || kind == "StackedRNNCells") {
+    for (const Layer::Child& child : settings.layer().children) CollectCells(settings.Inner(*child.layer, {}), cells);
+    return;
+  }
+  if (kind.starts_with("ConvLSTM")) {
+    cells.push_back(ConvLstmCell(settings));
+    return;
+  }
+  if (kind != "LSTM" && kind != "GRU" && kind != "SimpleRNN") Refuse(Quoted(kind), " is not recurrent");
+  const auto zeros = [units = settings["units"].Sizes(1)[0]](const Expr& sequence) {
+    return Op("Fill", {Vector(sequence, {Size(sequence, 0), units}), ScalarLike(sequence, 0)}, {}, 2, sequence.dtype());
+  };
+  const auto step = [call = settings, kind](const Expr& x, const Exprs& state) mutable -> Exprs {
+    if (kind == "GRU") return {GruUpdate(call, x, state[0])};
+    const Expr given = Biased(MatMul(x, call.Weight("kernel")), call.Weight("bias"));
+    const Expr sums = given + MatMul(state[0], call.Weight("recurrent_kernel"));
+    return kind == "LSTM" ? LstmUpdate(call, sums, state[1], 1) : Exprs{Activate(call, sums)};
+  };
+  cells.push_back({kind == "LSTM" ? size_t{2} : size_t{1}, zeros, step});
+}
+
+// Returns the next state of all the cells, then the output.
+Exprs Advance(const std::vector<Cell>& cells, Expr x, const Exprs& state) {
+  Exprs next;
+  for (const Cell& cell : cells) {
+    const auto first = state.begin() + std::ssize(next);
+    const Exprs own = cell.step(x, {first, first + static_cast<ptrdiff_t>(cell.state_count)});
+    next.insert(next.end(), own.begin(), own.end());
+    x = own[0];
+  }
+  next.push_back(x);
+  return next;
+}
+
+struct Direction {
+  Exprs initial;
+  bool goes_backwards;
+  bool zeroes_masked_steps;
+  std::string name;
+};
+
+Exprs StartingState(const Call& call, const std::vector<Cell>& cells, const Expr& x, const Direction& direction) {
+  Exprs state;
+  for (const Cell& cell : cells) state.insert(state.end(), cell.state_count, cell.zeros(x));
+  if (!direction.initial.empty()) {
+    if (direction.initial.size() != state.size()) Refuse("it needs ", Count(std::ssize(state), "initial state"));
+    for (size_t i = 0; i < state.size(); ++i) state[i] = Cast(direction.initial[i], x.dtype());
+  } else if (call["stateful"].Bool() && call.trace().state_as_io) {
+    for (size_t i = 0; i < state.size(); ++i) {
+      Shape shape = UnknownShape(state[i].rank);
+      if (call["units"].is_integer()) shape.back() = call["units"].Int();
+      state[i].value = x.cursor->graph->AddInput({x.dtype(), shape}, absl::StrCat(direction.name, "_state_", i, "_in"));
+    }
+  } else if (call["stateful"].Bool()) {
+    call.Warn("the layer is stateful, but each run starts from zeros; use --state-as-io to carry its state");
+  }
+  return state;
+}
+
+// Returns the output, then the last state. A sequence that was read backwards stays in that order.
+Exprs Recur(const Call& call, const Expr& input, const Expr& mask, const Direction& direction) {
+  std::vector<Cell> cells;
+  CollectCells(call, cells);
+  if (cells.empty()) Refuse("it has no cells");
+  const int64_t time_axis = call["time_major"].Bool() ? 0 : 1;
+  const Expr x = MoveAxis(Cast(input, call.dtype()), time_axis, 1);
+  Exprs sequences = {MoveAxis(x, 1, 0)};
+  if (mask) sequences.push_back(MoveAxis(Cast(mask, DType::kBool), time_axis, 0));
+  for (Expr& sequence : sequences) sequence = direction.goes_backwards ? Reverse(sequence, {0}) : sequence;
+
+  Exprs initial = StartingState(call, cells, x, direction);
+  const size_t count = initial.size();
+  const size_t shown = count - cells.back().state_count;
+  // A masked step repeats the output before it, starting from zeros. A state that starts from zeros does the same.
+  const bool holds_output =
+      mask && !direction.zeroes_masked_steps && (!direction.initial.empty() || call["stateful"].Bool());
+  if (holds_output) initial.push_back(cells.back().zeros(x));
+
+  Exprs results = Scan(sequences, initial, [&](const Exprs& elements, const Exprs& state) {
+    Exprs next = Advance(cells, elements[0], state);
+    if (!mask) return next;
+    const Expr output = next.back();
+    const Expr is_kept = ExpandTo(elements[1], output.rank);
+    next.resize(state.size());
+    for (size_t i = 0; i < state.size(); ++i) next[i] = Where(is_kept, next[i], state[i]);
+    next.push_back(direction.zeroes_masked_steps ? Where(is_kept, output, 0) : next[holds_output ? count : shown]);
+    return next;
+  });
+
+  Expr output = results[holds_output ? count : shown];
+  if (call["return_sequences"].Bool()) {
+    output = MoveAxis(results.back(), 0, time_axis);
+  } else if (mask && direction.zeroes_masked_steps) {
+    output = Gather(results.back(), Size(results.back(), 0) - 1);
+  }
+  results.resize(count);
+  for (size_t i = 0; i < count && call["stateful"].Bool() && call.trace().state_as_io; ++i) {
+    call.trace().states.emplace_back(absl::StrCat(direction.name, "_state_", i, "_out"), results[i]);
+  }
+  results.insert(results.begin(), output);
+  return results;
+}
+
+// Keras 2 lists the initial state after the sequence.
+Exprs InitialState(const Call& call) {
+  if (call["num_constants"].Int(0) != 0) Refuse("constants for its cell are not supported");
+  const Exprs inputs = call.inputs();
+  return inputs.size() > 1 ? Exprs(inputs.begin() + 1, inputs.end()) : call.Find(1, "initial_state").Tensors();
+}
+
+Exprs Recurrent(Call& call) {
+  Exprs results =
+      Recur(call, call.input(), call.Mask(),
+            {InitialState(call), call["go_backwards"].Bool(), call["zero_output_for_mask"].Bool(), call.layer().name});
+  if (call["return_sequences"].Bool()) call.SetMask(results[0], call.Mask());
+  if (!call["return_state"].Bool()) results.resize(1);
+  return results;
+}
+
+Exprs Bidirectional(Call& call) {
+  const Exprs initial = InitialState(call);
+  const auto middle = initial.begin() + (std::ssize(initial) / 2);
+  const Call forward = call.Inner(call.child(0), {});
+  const Call backward = call.Inner(call.child(1), {});
+  const bool is_sequence = forward["return_sequences"].Bool();
+  const bool is_flipped = forward["go_backwards"].Bool();
+  const std::string& name = call.layer().name;
+  const Exprs ahead = Recur(forward, call.input(), call.Mask(),
+                            {{initial.begin(), middle}, is_flipped, is_sequence, name + "_forward"});
+  const Exprs behind = Recur(backward, call.input(), call.Mask(),
+                             {{middle, initial.end()}, !is_flipped, is_sequence, name + "_backward"});
+
+  const Expr a = Cast(ahead[0], call.dtype());
+  const Expr b =
+      Cast(is_sequence ? Reverse(behind[0], {forward["time_major"].Bool() ? 0 : 1}) : behind[0], call.dtype());
+  const std::string mode = call["merge_mode"].String("");
+  Exprs results = {a, b};
+  if (mode == "concat") {
+    results = {Concat(results, -1)};
+  } else if (mode == "sum" || mode == "mul" || mode == "ave") {
+    results = {mode == "sum" ? a + b : mode == "mul" ? a * b : (a + b) / 2};
+  } else if (!mode.empty()) {
+    Refuse("merge mode ", Quoted(mode), " is not supported");
+  }
+  for (const Expr& result : results) call.SetMask(result, is_sequence ? call.Mask() : Expr{});
+  if (forward["return_state"].Bool()) {
+    results.insert(results.end(), ahead.begin() + 1, ahead.end());
+    results.insert(results.end(), behind.begin() + 1, behind.end());
+  }
+  return results;
+}
+
+void DeclareDirections(Layer& layer, LayerReader& reader) {
+  reader.AddChild(layer, "forward_layer", layer.config["layer"], true);
+  reader.AddChild(layer, "backward_layer", layer.config["backward_layer"].Or(layer.config["layer"]), true);
+}
+
+std::vector<Weight> CellWeights(const std::string& owner) {
+  return {{"kernel", "", true, owner}, {"recurrent_kernel", "", true, owner}, {"bias", "use_bias", true, owner}};
+}
+
+// A cell that is called as a layer makes one step.
+Exprs SingleStep(Call& call) {
+  std::vector<Cell> cells;
+  CollectCells(call, cells);
+  size_t count = 0;
+  for (const Cell& cell : cells) count += cell.state_count;
+  const Exprs state = call.Find(1, "states").Tensors();
+  if (state.size() != count) Refuse("it needs ", count, " states, but is given ", state.size());
+  Exprs results = Advance(cells, call.input(), state);
+  results.insert(results.begin(), Expr(results.back()));
+  results.pop_back();
+  return results;
+}
+
+}  // namespace
+
+void RegisterRecurrentLayers(LayerRegistry& registry) {
+  registry.Add("SimpleRNN GRU LSTM ConvLSTM1D ConvLSTM2D ConvLSTM3D", Recurrent).Weights(CellWeights("cell"));
+  registry.Add("SimpleRNNCell GRUCell LSTMCell", SingleStep).Weights(CellWeights(""));
+  registry.Add("StackedRNNCells", SingleStep).Declares([](Layer& layer, LayerReader& reader) {
+    for (const Config& cell : layer.config["cells"].Items()) reader.AddChild(layer, "cells", cell);
+  });
+  registry.Add("RNN", Recurrent).Declares([](Layer& layer, LayerReader& reader) {
+    reader.AddChild(layer, "cell", layer.config["cell"], true);
+  });
+  registry.Add("Bidirectional", Bidirectional).Declares(DeclareDirections);
+}
+
+}  // namespace tf2onnx::keras

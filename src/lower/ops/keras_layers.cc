@@ -1,0 +1,79 @@
+// The ops that the Keras importer emits where TensorFlow has none that fits.
+
+#include "lower/registry.h"
+#include "lower/shared/windows.h"
+
+namespace tf2onnx {
+namespace {
+
+// The importer chose a rank by whether the last dimension is 1, without knowing every size.
+Values ExpectWidth(OpContext& op) {
+  Value* x = op.Input(0);
+  if ((x->dim(-1) == 1) != op.Bool("is_one")) {
+    Refuse("the rank of its result depends on whether its input's last dimension is 1, which the file does not say");
+  }
+  return {x};
+}
+
+// Keras's kernels are [sizes..., inputs, outputs].
+Value* OnnxKernel(Builder& b, Value* kernel) {
+  const int64_t rank = kernel->rank();
+  return b.Transpose(kernel, Concatenated({rank - 1, rank - 2}, Iota(0, rank - 2)));
+}
+
+Window WindowOf(const OpContext& op, Value* weights) {
+  Window window = {
+      .strides = op.IntList("strides"), .dilations = op.IntList("dilations"), .is_same = op.Bool("is_same")};
+  if (weights->rank() != window.rank() + 2) Refuse("its kernel has rank ", weights->rank());
+  window.SetKernelOf(op.builder(), weights);
+  if (!window.is_same) window.pads.assign(static_cast<size_t>(2 * window.rank()), 0);
+  if (op.Bool("is_causal")) window.pads.at(0) = window.Extent(0).value() - 1;
+  return window;
+}
+
+Values Conv(OpContext& op) {
+  Builder& b = op.builder();
+  const ImageLayout layout(op, op.Input(1)->rank());
+  Value* x = layout.ToOnnx(b, WithRank(b, op.Input(0), layout.rank()));
+  Value* weights = OnnxKernel(b, op.Input(1));
+  return {layout.FromOnnx(b, Convolve(b, x, weights, WindowOf(op, weights), op.Int("groups")))};
+}
+
+// The inputs after the kernel are the spatial sizes of the result.
+Values ConvTranspose(OpContext& op) {
+  Builder& b = op.builder();
+  const ImageLayout layout(op, op.Input(1)->rank());
+  Value* x = layout.ToOnnx(b, WithRank(b, op.Input(0), layout.rank()));
+  Value* weights = OnnxKernel(b, op.Input(1));
+  return {layout.FromOnnx(b, ConvolveTransposed(b, x, weights, WindowOf(op, weights), op.Inputs(2)))};
+}
+
+// The inputs are time-major sequences, then the initial state. The region takes an element of each sequence and the
+// state, and gives the next state and one output.
+Values Scan(OpContext& op) {
+  Builder& b = op.builder();
+  const Values sequences = op.Inputs(0, op.Int("sequence_count"));
+  const auto step = [&](Builder& body, Value* time, const Values& state) {
+    Values arguments;
+    for (Value* sequence : sequences) arguments.push_back(body.Gather(sequence, time));
+    arguments.insert(arguments.end(), state.begin(), state.end());
+    const Values results = op.LowerRegion(0, body, arguments);
+    return LoopStep{{results.begin(), results.end() - 1}, {results.back()}};
+  };
+  return b.Loop(b.DimOf(sequences[0], 0), nullptr, op.Inputs(op.Int("sequence_count")), step);
+}
+
+}  // namespace
+
+void RegisterKerasLayersOps(Registry& registry) {
+  registry.Add("keras.Size", [](OpContext& op) -> Values { return {op.builder().DimOf(op.Input(0), op.Int("axis"))}; });
+  registry.Add("keras.Slice", [](OpContext& op) -> Values {
+    return {op.builder().Slice(op.Input(0), op.Int("axis"), op.Input(1), op.Input(2))};
+  });
+  registry.Add("keras.ExpectWidth", ExpectWidth);
+  registry.Add("keras.Conv", Conv);
+  registry.Add("keras.ConvTranspose", ConvTranspose);
+  registry.Add("keras.Scan", Scan);
+}
+
+}  // namespace tf2onnx
