@@ -33,6 +33,7 @@ struct Command {
 Command ConvertCommand();
 Command BatchCommand();
 Command InspectCommand();
+Command VerifyCommand();
 Command OpsCommand();
 Command ManualCommand();
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <iostream>
+#include <sstream>
 
 #include "command.h"
 #include "driver/dump.h"
@@ -11,6 +12,8 @@
 #include "report.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "verify/session.h"
+#include "verify/verify.h"
 
 namespace tf2onnx::cli {
 namespace {
@@ -20,6 +23,7 @@ struct Settings {
   std::optional<std::string> dump_folder;  // Empty for standard output.
   DumpOptions dump;
   std::string report_path;
+  std::optional<std::string> verify_data;  // Empty for generated inputs.
   bool is_quiet = false;
   bool names_op_libraries = false;
 };
@@ -38,9 +42,39 @@ StageObserver StageDumper(const std::string& folder, const DumpOptions& options)
   };
 }
 
+// Before converting, which may take long.
+void CheckCanVerify(const ExportOptions& output, const std::string& data_path) {
+  if (output.path.empty()) UsageError("--verify needs --output");
+  if (output.external_data && output.path.ends_with(".zip")) UsageError("--verify cannot run a model in a zip");
+  if (!data_path.empty()) Bytes::MapFile(data_path);
+  OnnxRuntimeVersion();
+}
+
+// Sets the report's exit code and error if the model fails.
+void VerifyResult(const Settings& settings, std::ostream& out, Json& report) {
+  VerifyOptions options;
+  options.model_path = settings.pipeline.output.path;
+  options.data_path = settings.verify_data.value_or("");
+  if (settings.pipeline.half_precision) options.tolerance = {kHalfPrecisionTolerance, kHalfPrecisionTolerance};
+  std::ostringstream held_back;
+  std::optional<std::string> failure;
+  int exit_code = kMismatchExitCode;
+  try {
+    failure = VerifyModel(options, settings.is_quiet ? held_back : out);
+  } catch (const Error& error) {
+    failure = error.what();
+    exit_code = static_cast<int>(error.kind());
+  }
+  if (!failure) return;
+  PrintMessages(absl::StrCat(held_back.str(), "error: ", *failure, "\n"));
+  report["exit_code"] = exit_code;
+  report["error"] = *failure;
+}
+
 int RunConvert(const Settings& settings) {
   PipelineOptions options = settings.pipeline;
   if (options.input.path.empty()) UsageError("give a model to convert, as a path or with a flag such as --saved-model");
+  if (settings.verify_data) CheckCanVerify(options.output, *settings.verify_data);
   options.output.producer_version = TF2ONNX_VERSION;
   if (settings.dump_folder) options.on_stage = StageDumper(*settings.dump_folder, settings.dump);
   ProgressLine progress;
@@ -60,13 +94,13 @@ int RunConvert(const Settings& settings) {
   }
   if (!settings.is_quiet) PrintMessages(FormatNotes(result.diagnostics) + FormatWarnings(result.diagnostics));
   PrintMessages(FormatErrors(result));
-  if (result.summary && !settings.is_quiet) {
-    // Standard output holds only the IR while that is printed there.
-    (settings.dump_folder == "" ? std::cerr : std::cout)
-        << FormatSummary(*result.summary, options.opset, result.seconds);
-  }
-  if (!settings.report_path.empty()) WriteTextFile(settings.report_path, JsonText(ConversionReport(options, result)));
-  return result.ExitCode();
+  // Standard output holds only the IR while that is printed there.
+  std::ostream& out = settings.dump_folder == "" ? std::cerr : std::cout;
+  if (result.summary && !settings.is_quiet) out << FormatSummary(*result.summary, options.opset, result.seconds);
+  Json report = ConversionReport(options, result);
+  if (settings.verify_data && result.ExitCode() == 0) VerifyResult(settings, out, report);
+  if (!settings.report_path.empty()) WriteTextFile(settings.report_path, JsonText(report));
+  return report["exit_code"].get<int>();
 }
 
 }  // namespace
@@ -92,6 +126,8 @@ Command ConvertCommand() {
          settings->dump.as_dot = format == "dot";
          if (!settings->dump_folder) settings->dump_folder = "";
        }},
+      {"--verify", "FILE", "Run the result as `verify` does; --verify=FILE takes an .npz sample",
+       [settings](const std::string& path) { settings->verify_data = path; }, true},
       {"--report", "FILE", "Write the summary and the diagnostics as JSON",
        [settings](const std::string& path) { settings->report_path = path; }},
       {"--load-op-libraries", "LIST", "Accepted for tf2onnx's sake; see --custom-ops",

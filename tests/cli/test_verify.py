@@ -1,0 +1,167 @@
+"""The verify command, and convert --verify."""
+
+import json
+import os
+import zipfile
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+import tensorflow as tf
+
+from harness import binary, convert, run_cli
+from harness.cli_models import EXAMPLE
+
+
+def write_model(tmp_path, text):
+    path = tmp_path / "written.onnx"
+    onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]>\n' + text), path)
+    return path
+
+
+def verify(model, tmp_path=None, *flags, save=np.savez, **arrays):
+    if arrays:
+        save(tmp_path / "sample.npz", **arrays)
+        flags += ("--data", tmp_path / "sample.npz")
+    return run_cli(["verify", model, *flags])
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """The converted example, and a sample from TensorFlow."""
+    path = tmp_path_factory.mktemp("example") / "model.onnx"
+    assert convert([EXAMPLE, "-o", path]).returncode == 0
+    image = np.random.default_rng(0).random((2, 28, 28, 1), np.float32)
+    model = tf.saved_model.load(str(EXAMPLE))
+    outputs = model.signatures["serving_default"](image=image)
+    return path, {"image": image, "output_0": outputs["output_0"].numpy()}
+
+
+@pytest.fixture
+def negate(tmp_path):
+    return write_model(tmp_path, "g (float[N] x) => (float[N] y) { y = Neg(x) }")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_matching_sample(example, tmp_path, save):
+    result = verify(example[0], tmp_path, save=save, **example[1])
+    assert result.returncode == 0, result.describe()
+    assert "output_0 float32[2,10]  against the sample: largest error" in result.stdout
+
+
+def test_mismatch_names_the_element(example, tmp_path):
+    path, sample = example
+    wrong = sample["output_0"].copy()
+    wrong[1, 7] += 0.01
+    result = verify(path, tmp_path, image=sample["image"], output_0=wrong)
+    assert result.returncode == 5
+    assert "largest error 0.01; 1 of 20 values differ; at [1,7]" in result.stdout
+    assert verify(path, tmp_path, "--atol=0.02", image=sample["image"], output_0=wrong).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "code"),
+    [
+        ([np.nan, np.inf], [np.nan, -np.inf], 0),
+        ([np.nan], [1.0], 5),
+        ([1.0], [np.nan], 5),
+        ([1.0], [-np.inf], 5),
+        ([1.0], [[-1.0]], 5),
+        ([1.0], [-1], 5),
+        ([], [], 0),
+    ],
+)
+def test_special_values(negate, tmp_path, x, y, code):
+    assert verify(negate, tmp_path, x=np.array(x), y=np.array(y)).returncode == code
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "same", "different"),
+    [
+        ("string", np.array(["é€😀", ""]), np.array(["é€😀".encode(), b""]), np.array(["é€", ""])),
+        ("int64", np.array([2**62 + 1]), np.array([2**62 + 1]), np.array([2**62])),
+        ("int32", np.array([3]), np.array([3]), np.array([4])),
+        ("bool", np.array([True]), np.array([True]), np.array([False])),
+        ("float16", np.float16([1]), np.float32([1.001]), np.float32([1.1])),
+        ("float", np.complex64([1 + 2j]), np.float32([[1, 2]]), np.float32([[2, 1]])),
+        ("float", np.asfortranarray([[1.0, 2], [3, 4]]), np.float32([[1, 2], [3, 4]]), np.float32([[1, 3], [2, 4]])),
+    ],
+)
+def test_array_types(tmp_path, declared, given, same, different):
+    dims = ",".join("NM"[: same.ndim])
+    model = write_model(tmp_path, f"g ({declared}[{dims}] x) => ({declared}[{dims}] y) {{ y = Identity(x) }}")
+    assert verify(model, tmp_path, x=given, y=same).returncode == 0
+    assert verify(model, tmp_path, x=given, y=different).returncode == 5
+
+
+@pytest.mark.parametrize(
+    ("arrays", "code", "message"),
+    [
+        ({"y": np.ones(1)}, 2, "no array for input 'x'"),
+        ({"x": np.ones(1), "why": np.ones(1)}, 2, "'why' is no input or output"),
+        ({"x": np.ones((1, 2))}, 2, "takes float32[-1], but the sample has float64[1,2]"),
+        ({"x": np.array([{}])}, 3, "Python objects"),
+        ({"x": np.ones(1, ">f4")}, 3, "'>f4', is not supported"),
+    ],
+)
+def test_bad_samples(negate, tmp_path, arrays, code, message):
+    result = verify(negate, tmp_path, **arrays)
+    assert (result.returncode, message in result.stderr) == (code, True), result.describe()
+
+
+@pytest.mark.parametrize("length", [3, 7, 9, 60, 130])
+def test_truncated_array(negate, tmp_path, length):
+    np.save(tmp_path / "x.npy", np.ones(4))
+    with zipfile.ZipFile(tmp_path / "cut.npz", "w") as archive:
+        archive.writestr("x.npy", (tmp_path / "x.npy").read_bytes()[:length])
+    assert verify(negate, None, "--data", tmp_path / "cut.npz").returncode == 3
+
+
+def test_generated_inputs_have_two_sizes(tmp_path):
+    model = write_model(tmp_path, "g (float[N,W] x, float[W] b) => (float[N,W] y) { y = Add(x, b) }")
+    result = verify(model)
+    assert result.returncode == 0, result.describe()
+    assert "x float32[1,32]  b float32[32]" in result.stdout and "x float32[3,64]  b float32[64]" in result.stdout
+    assert "x float32[3,7]" in verify(model, None, "--dim", "W=5,7").stdout
+    assert verify(model, None, "--dim", "H=5").returncode == 2
+
+
+def test_model_that_only_runs_at_one_size(tmp_path):
+    text = "g (float[N,2] x) => (float[2] y) { s = Constant<value_ints=[2]>() y = Reshape(x, s) }"
+    result = verify(write_model(tmp_path, text))
+    assert result.returncode == 5 and "cannot run" in result.stderr
+
+
+def test_output_that_breaks_its_declared_shape(tmp_path):
+    result = verify(write_model(tmp_path, "g (float[N] x) => (float[1] y) { y = Neg(x) }"))
+    assert result.returncode == 5, result.describe()
+
+
+def test_random_output_is_no_mismatch(tmp_path):
+    result = verify(write_model(tmp_path, "g (float[N,9] x) => (float[N,9] y) { y = RandomUniformLike(x) }"))
+    assert result.returncode == 0, result.describe()
+
+
+def test_unloadable_models(tmp_path):
+    assert verify(tmp_path / "absent.onnx").returncode == 3
+    assert verify(EXAMPLE / "saved_model.pb").returncode == 5
+
+
+def test_runtime_is_needed_only_to_verify(tmp_path):
+    without = {**os.environ, "TF2ONNX_ONNXRUNTIME": str(tmp_path / "absent.so")}
+    result = convert([EXAMPLE, "-o", tmp_path / "m.onnx", "--verify"], env=without)
+    assert result.returncode == 2 and "needs ONNX Runtime" in result.stderr
+    assert not (tmp_path / "m.onnx").exists()
+    result = convert([EXAMPLE, "-o", tmp_path / "m.onnx"], env={**without, "LD_DEBUG": "files"})
+    assert result.returncode == 0 and binary().name in result.stderr and "libonnxruntime" not in result.stderr
+
+
+def test_convert_and_verify(example, tmp_path):
+    flags = [EXAMPLE, "-o", tmp_path / "m.onnx", "--report", tmp_path / "report.json"]
+    assert "verified in ONNX Runtime" in convert([*flags, "--verify"]).stdout
+    np.savez(tmp_path / "wrong.npz", image=example[1]["image"], output_0=np.zeros((2, 10)))
+    result = convert([*flags, "-q", f"--verify={tmp_path / 'wrong.npz'}"])
+    assert (result.returncode, result.stdout) == (5, "") and "MISMATCH" in result.stderr
+    assert json.loads((tmp_path / "report.json").read_text())["exit_code"] == 5
+    assert convert([EXAMPLE, "--verify"]).returncode == 2

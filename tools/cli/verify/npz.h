@@ -1,0 +1,14 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "tensor/tensor.h"
+
+namespace tf2onnx::cli {
+
+// The arrays of a file from numpy.savez or savez_compressed. Complex ones become floats with a last axis of 2, as
+// at a converted model's boundary.
+std::map<std::string, Tensor> ReadNpz(const std::string& path);
+
+}  // namespace tf2onnx::cli
