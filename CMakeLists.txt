@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
+
+option(TF2ONNX_PINNED_ENVIRONMENT "Build with the compiler and libraries that tools/env installs" OFF)
+if(TF2ONNX_PINNED_ENVIRONMENT)
+  include(cmake/PinnedEnvironment.cmake)
+endif()
+
 project(tf2onnx_cpp VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Converts TensorFlow models to ONNX")
 
 option(TF2ONNX_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
@@ -21,7 +27,18 @@ find_package(nlohmann_json CONFIG REQUIRED)
 add_layers(support tensor ir schema eval infer builder rewrite tf import lower optimize legalize export driver)
 
 add_subdirectory(tools/cli)
+include(Library)
+include(Install)
+if(PROJECT_IS_TOP_LEVEL)
+  include(Package)
+endif()
+
 if(TF2ONNX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_test(NAME Library.InstallsAndBuildsTheExample
+           COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+                   -DGENERATOR=${CMAKE_GENERATOR} -DMAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DSANITIZE=${TF2ONNX_SANITIZE}
+                   -P ${PROJECT_SOURCE_DIR}/tests/consumer.cmake)
+  add_dependencies(unit_tests tf2onnx_cpp tf2onnx-cpp)
 endif()
