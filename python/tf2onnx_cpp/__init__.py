@@ -1,0 +1,16 @@
+"""Converts TensorFlow models to ONNX by running the bundled tf2onnx-cpp command."""
+
+from . import convert
+from ._command import ConversionError, ConversionWarning
+from .convert import ExternalTensorStorage, from_function, from_graph_def, from_keras, from_tflite
+
+__all__ = [
+    "ConversionError",
+    "ConversionWarning",
+    "ExternalTensorStorage",
+    "convert",
+    "from_function",
+    "from_graph_def",
+    "from_keras",
+    "from_tflite",
+]

@@ -1,0 +1,137 @@
+"""The tf2onnx_cpp module's conversion functions."""
+
+import os
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import keras
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import tf2onnx_cpp
+from harness import ROOT, compare, run_cli
+from harness.cli_models import EXAMPLE
+
+X = np.random.default_rng(0).random((2, 4), np.float32)
+
+
+def run(model, feeds):
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return dict(zip(names(model.graph.output), session.run(None, feeds), strict=True))
+
+
+def names(values):
+    return [value.name for value in values]
+
+
+def graph_def(fn, shape):
+    with tf.Graph().as_default() as graph:
+        tf.identity(fn(tf.compat.v1.placeholder(tf.float32, shape, "x")), name="y")
+    return graph.as_graph_def()
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras])
+def test_functional_keras_model(library, tmp_path):
+    z, a = library.Input((4,), name="z"), library.Input((4,), name="a")
+    hidden = library.layers.Dropout(0.5)(library.layers.Subtract()([z, a]))
+    model = library.Model([z, a], [library.layers.Dense(n, name=name)(hidden) for n, name in [(3, "q"), (2, "b")]])
+    path = tmp_path / "new" / "model.onnx"
+    proto, storage = tf2onnx_cpp.from_keras(model, opset=13, output_path=path)
+    assert (storage, onnx.load(path), proto.opset_import[0].version) == (None, proto, 13)
+    assert (names(proto.graph.input), names(proto.graph.output)) == (["z", "a"], ["q", "b"])
+    for actual, expected in zip(run(proto, {"z": X, "a": X * X}).values(), model([X, X * X]), strict=True):
+        compare(actual, expected.numpy())
+
+    specs = [tf.TensorSpec((None, 4), name="left"), tf.TensorSpec((None, 4), name="right")]
+    proto, _ = tf2onnx_cpp.convert.from_keras(model, specs)
+    compare(run(proto, {"left": X, "right": X * X})["b"], model([X, X * X])[1].numpy())
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras])
+def test_sequential_model_with_channels_first_input(library):
+    model = library.Sequential([library.Input((5, 6, 3)), library.layers.Conv2D(2, 3, name="conv")])
+    proto, _ = tf2onnx_cpp.from_keras(model, [tf.TensorSpec((None, 5, 6, 3), name="x")], inputs_as_nchw=["x:0"])
+    image = np.random.default_rng(0).random((1, 5, 6, 3), np.float32)
+    compare(run(proto, {"x": image.transpose(0, 3, 1, 2)})["conv"], model(image).numpy())
+
+
+def test_function_with_a_variable_and_a_table():
+    scale = tf.Variable(3.0)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], tf.constant([7], tf.int64)), -1)
+    function = tf.function(lambda x, words: {"scaled": x * scale, "ids": table.lookup(words)})
+    signature = [tf.TensorSpec([None, None]), tf.TensorSpec([None], tf.string)]
+    proto, _ = tf2onnx_cpp.from_function(function, signature, shape_override={"x:0": [-1, 4]})
+    assert proto.graph.input[0].type.tensor_type.shape.dim[1].dim_value == 4
+    results = run(proto, {"x": X, "words": np.array(["b", "a"], object)})
+    compare(results["scaled"], X * 3)
+    assert results["ids"].tolist() == [-1, 7]
+
+
+def test_function_keeps_the_order_of_many_values():
+    function = tf.function(lambda *xs: [x + i for i, x in enumerate(xs)])
+    proto, _ = tf2onnx_cpp.from_function(function, [tf.TensorSpec([], name=f"in{11 - i}") for i in range(12)])
+    results = run(proto, {f"in{11 - i}": np.array(100 * i, np.float32) for i in range(12)})
+    assert list(results)[:2] == ["Identity:0", "Identity_1:0"]
+    assert list(results.values()) == [101 * i for i in range(12)]
+
+
+def test_graph_def(tmp_path):
+    proto, _ = tf2onnx_cpp.from_graph_def(
+        graph_def(tf.exp, None),
+        name="exponent",
+        input_names=["x:0"],
+        output_names=["y:0"],
+        shape_override={"x:0": [None, 4]},
+        tensors_to_rename={"y:0": "result"},
+        output_path=tmp_path / "model.onnx",
+    )
+    assert proto.graph.name == "exponent" and onnx.load(tmp_path / "model.onnx") == proto
+    compare(run(proto, {"x:0": X})["result"], tf.exp(X).numpy())
+
+
+def test_large_model(tmp_path):
+    weights = np.random.default_rng(0).random((4, 5000), np.float32)
+    source = graph_def(lambda x: x @ weights, [None, 4])
+    proto, storage = tf2onnx_cpp.from_graph_def(source, "big", large_model=True, output_path=tmp_path / "model")
+    assert list(storage.name_to_tensor_data.values()) == [weights.tobytes()]
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert onnx.load_from_string(archive.read("__MODEL_PROTO.onnx")) == proto
+
+
+def test_tflite(tmp_path):
+    model = tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.Dense(3, "relu")])
+    (tmp_path / "model.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    proto, _ = tf2onnx_cpp.from_tflite(tmp_path / "model.tflite")
+    (actual,) = run(proto, {proto.graph.input[0].name: X}).values()
+    compare(actual, model(X).numpy())
+
+
+def test_failures_and_custom_ops():
+    source = graph_def(lambda x: tf.numpy_function(np.sort, [x], tf.float32), [4])
+    with pytest.raises(tf2onnx_cpp.ConversionError, match="PyFunc") as failure:
+        tf2onnx_cpp.from_graph_def(source)
+    assert failure.value.exit_code == 1
+    extra = [onnx.helper.make_opsetid("mine", 3)]
+    proto, _ = tf2onnx_cpp.from_graph_def(graph_def(tf.exp, [4]), custom_ops={"Exp": "mine"}, extra_opset=extra)
+    assert proto.graph.node[0].domain == "mine" and extra[0] in proto.opset_import
+    with pytest.raises(TypeError, match="opest"):
+        tf2onnx_cpp.from_graph_def(source, opest=13)
+    with pytest.raises(NotImplementedError, match="custom_rewriter"):
+        tf2onnx_cpp.from_graph_def(source, custom_rewriter=[print])
+
+
+def test_command_finds_the_onnxruntime_package(tmp_path):
+    command = [sys.executable, "-m", "tf2onnx_cpp", "convert", EXAMPLE, "-o", tmp_path / "model.onnx", "--verify"]
+    output = subprocess.check_output(command, text=True, env={**os.environ, "PYTHONPATH": str(ROOT / "python")})
+    assert f"verified in ONNX Runtime {onnxruntime.__version__}" in output
+
+
+def test_wheel_has_the_version_of_the_command():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run_cli(["--version"]).stdout.split()[-1] == version

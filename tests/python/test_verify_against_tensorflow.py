@@ -1,0 +1,106 @@
+"""python -m tf2onnx_cpp verify"""
+
+import keras
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import tf2onnx_cpp
+from harness import convert
+from harness.cli_models import EXAMPLE, save_graph
+from tf2onnx_cpp._verify import main
+
+
+@pytest.fixture
+def verify(tmp_path, capsys):
+    """Converts a model, applies `damage` to its graph, and returns the exit code and all output."""
+
+    def run(source, damage=None, flags=()):
+        path = tmp_path / "model.onnx"
+        assert convert([source, "-o", path]).returncode == 0
+        if damage:
+            model = onnx.load(path)
+            damage(model.graph)
+            onnx.save(model, path)
+        code = main([str(source), str(path), *map(str, flags)])
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+def scale_weight(op, position):
+    def damage(graph):
+        node = [node for node in graph.node if node.op_type == op][position]
+        weight = next(each for each in graph.initializer if each.name == node.input[1])
+        weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.5, weight.name))
+
+    return damage
+
+
+def replace_op(old, position, new):
+    def damage(graph):
+        [node for node in graph.node if node.op_type == old][position].op_type = new
+
+    return damage
+
+
+def test_intact_model_passes_at_two_sizes(verify):
+    code, text = verify(EXAMPLE)
+    assert code == 0 and "float32[1,28,28,1]" in text and "float32[3,28,28,1]" in text, text
+
+
+@pytest.mark.parametrize(
+    ("damage", "node"),
+    [
+        (scale_weight("Conv", 0), "conv2d_1/convolution' (Conv2D)"),
+        (scale_weight("Conv", 1), "conv2d_1_2/convolution' (Conv2D)"),
+        (replace_op("Relu", 0, "Abs"), "re_lu_1/Relu' (Relu)"),
+        (replace_op("MaxPool", 0, "AveragePool"), "(MaxPool)"),
+        (scale_weight("Gemm", 0), "dense_1/MatMul', merged into it"),
+        (replace_op("Softmax", 0, "LogSoftmax"), "(Softmax)"),
+    ],
+)
+def test_names_the_damaged_node(verify, damage, node):
+    code, text = verify(EXAMPLE, damage)
+    assert code == 5 and node in text.partition("the first TensorFlow node whose value differs is")[2], text
+
+
+def test_graph_def_with_a_healthy_branch(verify, tmp_path):
+    def branches(x):
+        flat = tf.reshape(x, [tf.shape(x)[0], -1])
+        return tf.tanh(flat * 2, name="healthy") + tf.sin(tf.exp(flat), name="damaged")
+
+    path = save_graph(tmp_path / "graph.pb", branches, x=[None, None, 2])
+    np.savez(tmp_path / "sample.npz", x=np.linspace(0, 1, 10).reshape(1, 5, 2))
+    code, text = verify(path, flags=["--data", tmp_path / "sample.npz"])
+    assert code == 0 and "float32[1,5,2]" in text, text
+    code, text = verify(path, replace_op("Sin", 0, "Cos"))
+    assert code == 5 and "differs is 'damaged' (Sin)" in text, text
+
+
+def test_keras_file(tmp_path, capsys):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, name="only")])
+    tf2onnx_cpp.from_keras(model, output_path=tmp_path / "model.onnx")
+    arguments = [str(tmp_path / "model.keras"), str(tmp_path / "model.onnx")]
+    model.save(arguments[0])
+    assert main(arguments) == 0
+    model.set_weights([weight * 2 for weight in model.get_weights()])
+    model.save(arguments[0])
+    assert main(arguments) == 5
+    assert "only_1/MatMul'" in capsys.readouterr().err
+
+
+def test_tflite_file(verify, tmp_path):
+    model = tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.Dense(3, "tanh")])
+    path = tmp_path / "model.tflite"
+    path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    assert verify(path)[0] == 0
+    assert verify(path, replace_op("Tanh", 0, "Sigmoid"))[0] == 5
+
+
+def test_usage_errors(verify, tmp_path):
+    assert verify(EXAMPLE, flags=["--signature-def", "absent"])[0] == 2
+    assert verify(EXAMPLE, flags=["--dim", "absent=3"])[0] == 2
+    assert main([str(tmp_path / "absent"), str(tmp_path / "model.onnx")]) == 3
