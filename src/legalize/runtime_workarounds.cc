@@ -109,6 +109,15 @@ Values KeepScalarOutOfGelu(Node& node, Builder& b) {
   return {};
 }
 
+// The runtime fuses x * Sigmoid(alpha * x) into an op that has no float64 kernel.
+Values KeepFloat64OutOfQuickGelu(Node& node, Builder& b) {
+  for (const size_t index : {0, 1}) {
+    Value* gate = node.input(index);
+    if (gate->dtype() == DType::kFloat64 && gate->ProducerIf("Sigmoid")) node.SetInput(index, Hidden(gate, b));
+  }
+  return {};
+}
+
 // Whether the Transposes that the runtime could move down to the image `x` might amount to `perm`.
 bool MayArriveTransposed(const Value* x, const Ints& perm) {
   constexpr size_t kMostVisits = 64;
@@ -148,6 +157,7 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
   rules.Add("Div", KeepReciprocal);
+  rules.Add("Mul", KeepFloat64OutOfQuickGelu);
   rules.Add("Tanh", KeepScalarOutOfGelu);
   rules.Add("Resize", KeepTransposeBeforeResize);
 }

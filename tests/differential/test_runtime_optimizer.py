@@ -68,6 +68,8 @@ GRAPHS = {
     "gelu_of_broadcast_bias": (lambda x: tf.nn.gelu(x + MATRIX[0]), f32(N, 1)),
     "gelu_of_single_bias": (lambda x: tf.nn.gelu(x + MATRIX[0, :1]), f32(N, 4)),
     "gated_by_scaled_sigmoid": (lambda x: x * tf.sigmoid(x * np.full([1, 1, 1], 1.7, np.float32)), f32(N, 4)),
+    "float64_swish": (lambda x: x * tf.sigmoid(x), f64(N, 4)),
+    "gated_by_scaled_float64_sigmoid": (lambda x: tf.sigmoid(1.702 * x) * x, f64(N, 4)),
     "every_column": (lambda x: (x[:, 0] + 1, x[:, 2] * 2, x[:, 1] - x[:, -1]), f32(N, 3)),
     "gather_of_a_range": (lambda x, n: tf.gather(x, tf.range(n, -1, -1)), f32(5, 2), i32(lo=0, hi=5)),
     "reshapes_of_nothing": (lambda x: tf.reshape(tf.nn.relu(x)[:0], [4, tf.shape(x)[0], 0]), f32(N, 4)),
