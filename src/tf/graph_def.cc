@@ -16,4 +16,11 @@ DType DTypeFromEnum(int64_t value) {
   return value >= 0 && value < std::ssize(kTypes) ? kTypes[value] : kInvalid;
 }
 
+int64_t EnumOfDType(DType dtype) {
+  if (dtype == DType::kUInt16) return 17;  // The only type that its quantized twin precedes.
+  int64_t value = 0;
+  while (DTypeFromEnum(value) != dtype) ++value;
+  return value;
+}
+
 }  // namespace tf2onnx::tf

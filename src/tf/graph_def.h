@@ -45,5 +45,7 @@ struct GraphDef {
 
 // From a value of TensorFlow's DataType enum. Reference types give their base type, and unknown ones kInvalid.
 DType DTypeFromEnum(int64_t value);
+// The value that is neither quantized nor a reference.
+int64_t EnumOfDType(DType dtype);
 
 }  // namespace tf2onnx::tf

@@ -288,13 +288,18 @@ Values Interpreter::RunOp(const Step& step, const Values& inputs) {
     takes_resource = true;
   }
   std::vector<DType> types = step.output_types;
+  std::vector<DType> input_types;
+  for (const Value* operand : operands) input_types.push_back(operand->dtype());
   if (step.op != nullptr && std::ranges::count(types, DType::kInvalid) > 0) {
-    std::vector<DType> input_types;
-    for (const Value* operand : operands) input_types.push_back(operand->dtype());
     step.op->AddTypesOfInputs(input_types, attrs);
     types = step.op->OutputTypes(attrs);
   }
-  outputs = trace_.Append(node.op, std::move(operands), std::move(attrs), types);
+  try {
+    if (step.op != nullptr) step.op->CheckInputs(input_types, attrs);
+    outputs = trace_.Append(node.op, std::move(operands), std::move(attrs), types);
+  } catch (const Error& error) {
+    for (const DType dtype : types) outputs.push_back(trace_.Refused(dtype, error.what()));
+  }
   if (takes_resource) {
     Spoil(inputs, WritesThroughReference(node.op),
           "it is not supported, and may change a variable, table or array that is read afterwards");

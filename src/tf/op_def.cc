@@ -67,6 +67,7 @@ std::vector<T> ParseList(std::string_view text, T (*parse)(std::string_view)) {
 
 Attr ParseDefault(char kind, std::string_view text) {
   switch (kind) {
+    case 'b':
     case 'i':
       return ParseInt(text);
     case 'f':
@@ -77,6 +78,7 @@ Attr ParseDefault(char kind, std::string_view text) {
       return ParseType(text);
     case 'h':
       return text == "?" ? PartialShape() : PartialShape(ParseList(text, ParseInt));
+    case 'B':
     case 'I':
       return ParseList(text, ParseInt);
     case 'F':
@@ -92,25 +94,24 @@ Attr ParseDefault(char kind, std::string_view text) {
   }
 }
 
-OutputArg ParseOutput(std::string_view field) {
-  const size_t colon = field.find(':');
-  OutputArg output{.name = std::string(field.substr(0, colon))};
-  std::string_view type = field.substr(colon + 1);
+OpArg ParseArg(std::string_view name, std::string_view type) {
+  OpArg arg{.name = std::string(name)};
   if (const size_t at = type.find('@'); at != std::string_view::npos) {
-    output.type_input = static_cast<int>(ParseInt(type.substr(at + 1)));
+    arg.type_input = static_cast<int>(ParseInt(type.substr(at + 1)));
     type = type.substr(0, at);
   }
   if (const size_t star = type.find('*'); star != std::string_view::npos) {
-    output.count_attr = type.substr(star + 1);
-    output.is_type_list = output.count_attr.empty();
+    arg.count_attr = type.substr(star + 1);
+    arg.is_type_list = arg.count_attr.empty();
     type = type.substr(0, star);
   }
   if (absl::ascii_isdigit(static_cast<unsigned char>(type[0]))) {
-    output.dtype = ParseType(type);
+    arg.dtype = ParseType(type);
+    arg.is_quantized = EnumOfDType(arg.dtype) != ParseInt(type);
   } else {
-    output.type_attr = type;
+    arg.type_attr = type;
   }
-  return output;
+  return arg;
 }
 
 OpDef ParseRow(std::string_view row) {
@@ -118,13 +119,37 @@ OpDef ParseRow(std::string_view row) {
   for (const std::string_view field : absl::StrSplit(row, ' ')) {
     if (field == "!") {
       op.is_stateful = true;
+    } else if (field == "-") {
+      op.runs_in_tensorflow = false;
+    } else if (field[0] == '<') {
+      op.inputs.push_back(ParseArg("", field.substr(1)));
     } else if (field[0] == '>') {
-      op.outputs.push_back(ParseOutput(field.substr(1)));
-    } else if (const size_t equals = field.find('='); equals != std::string_view::npos) {
-      op.defaults.Set(field.substr(0, equals), ParseDefault(field[equals + 1], field.substr(equals + 2)));
+      const size_t colon = field.find(':');
+      op.outputs.push_back(ParseArg(field.substr(1, colon - 1), field.substr(colon + 1)));
+    } else if (const size_t mark = field.find_first_of("=~/"); mark != std::string_view::npos) {
+      const std::string name(field.substr(0, mark));
+      if (field[mark] == '/') {
+        op.attr_defs[name].families = field.substr(mark + 1);
+      } else {
+        op.attr_defs[name].kind = field[mark + 1];
+      }
+      if (field[mark] == '=') op.defaults.Set(name, ParseDefault(field[mark + 1], field.substr(mark + 2)));
     }
   }
   return op;
+}
+
+char FamilyOf(DType dtype) {
+  if (dtype == DType::kBool) return 'b';
+  if (IsInteger(dtype)) return 'i';
+  if (IsFloat(dtype)) return 'f';
+  if (IsComplex(dtype)) return 'c';
+  return dtype == DType::kString ? 's' : 'h';
+}
+
+bool Allows(std::string_view families, DType dtype) {
+  const auto has = [&](char family) { return families.find(family) != std::string_view::npos; };
+  return families.empty() || has(FamilyOf(dtype)) || (IsInteger(dtype) && has('q'));
 }
 
 const Attrs& HolderOf(std::string_view name, const Attrs& attrs, const Attrs& defaults) {
@@ -141,21 +166,62 @@ Attrs OpDef::Complete(const Attrs& attrs) const {
   return result;
 }
 
-int64_t OpDef::LengthOf(const OutputArg& output, const Attrs& attrs) const {
-  if (output.is_type_list) {
-    return std::ssize(HolderOf(output.type_attr, attrs, defaults).DataTypeList(output.type_attr));
+int64_t OpDef::LengthOf(const OpArg& arg, const Attrs& attrs) const {
+  if (arg.is_type_list) {
+    return std::ssize(HolderOf(arg.type_attr, attrs, defaults).DataTypeList(arg.type_attr));
   }
-  if (output.count_attr.empty()) return 1;
-  const int64_t count = HolderOf(output.count_attr, attrs, defaults).Int(output.count_attr);
+  if (arg.count_attr.empty()) return 1;
+  const int64_t count = HolderOf(arg.count_attr, attrs, defaults).Int(arg.count_attr);
   if (count < 0 || count > kMostOutputs) {
-    Unreadable("attribute ", Quoted(output.count_attr), " asks for ", count, " outputs; the limit is ", kMostOutputs);
+    Unreadable("attribute ", Quoted(arg.count_attr), " asks for ", count, " outputs; the limit is ", kMostOutputs);
   }
   return count;
 }
 
+std::vector<const OpArg*> OpDef::ArgsOfInputs(size_t count, const Attrs& attrs) const {
+  const auto lists = static_cast<size_t>(std::ranges::count_if(inputs, &OpArg::is_list));
+  const size_t singles = inputs.size() - lists;
+  if (count < singles || (lists == 0 && count > singles)) {
+    Refuse("it has ", Count(static_cast<int64_t>(count), "input"), ", but the op takes ", lists > 0 ? "at least " : "",
+           singles);
+  }
+  std::vector<const OpArg*> args;
+  for (const OpArg& arg : inputs) {
+    size_t length = arg.is_list() ? count - singles : 1;
+    if (arg.is_list() && lists > 1) {
+      const std::string& name = arg.is_type_list ? arg.type_attr : arg.count_attr;
+      if (!HolderOf(name, attrs, defaults).Has(name)) return {};
+      length = static_cast<size_t>(LengthOf(arg, attrs));
+    }
+    args.insert(args.end(), length, &arg);
+  }
+  if (args.size() != count) args.clear();
+  return args;
+}
+
+void OpDef::CheckInputs(const std::vector<DType>& input_types, const Attrs& attrs) const {
+  const std::vector<const OpArg*> args = ArgsOfInputs(input_types.size(), attrs);
+  std::map<std::string_view, size_t> first_with_attr;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const OpArg& arg = *args[i];
+    const DType dtype = input_types[i];
+    // The output of a custom op, or a resource, whose handle has been replaced by its contents.
+    if (dtype == DType::kInvalid || arg.dtype == DType::kResource) continue;
+    const auto def = attr_defs.find(arg.type_attr);
+    const bool is_allowed = arg.type_attr.empty() ? FamilyOf(dtype) == FamilyOf(arg.dtype)
+                                                  : def == attr_defs.end() || Allows(def->second.families, dtype);
+    if (!is_allowed) Refuse("input ", i, " has type ", dtype, ", which the op does not take");
+    if (arg.type_attr.empty() || arg.is_type_list) continue;
+    const size_t first = first_with_attr.try_emplace(arg.type_attr, i).first->second;
+    if (input_types[first] != dtype) {
+      Refuse("inputs ", first, " and ", i, " must have one type, but are ", input_types[first], " and ", dtype);
+    }
+  }
+}
+
 std::vector<DType> OpDef::OutputTypes(const Attrs& attrs) const {
   std::vector<DType> types;
-  for (const OutputArg& output : outputs) {
+  for (const OpArg& output : outputs) {
     const Attrs& holder = HolderOf(output.type_attr, attrs, defaults);
     if (output.is_type_list) {
       const std::vector<DType>& list = holder.DataTypeList(output.type_attr);
@@ -170,7 +236,7 @@ std::vector<DType> OpDef::OutputTypes(const Attrs& attrs) const {
 }
 
 void OpDef::AddTypesOfInputs(const std::vector<DType>& input_types, Attrs& attrs) const {
-  for (const OutputArg& output : outputs) {
+  for (const OpArg& output : outputs) {
     if (output.type_input < 0 || output.type_input >= std::ssize(input_types) || attrs.Has(output.type_attr)) continue;
     attrs.Set(output.type_attr, input_types[output.type_input]);
   }

@@ -200,7 +200,7 @@ class Resolver {
     const Step& step = plan_.steps[StepOf(node)];
     int64_t first = 0;
     if (step.op != nullptr) {
-      for (const OutputArg& output : step.op->outputs) {
+      for (const OpArg& output : step.op->outputs) {
         const int64_t length = step.op->LengthOf(output, node.attrs);
         if (output.name == name) return {first, length};
         first += length;

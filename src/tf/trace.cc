@@ -49,7 +49,12 @@ Value* Trace::AppendTo(Graph& graph, std::string_view op, DType dtype, Attrs att
 }
 
 Value* Trace::Emit(std::string_view op, Values inputs, DType dtype, const Attrs& attrs) {
-  return Append(op, std::move(inputs), FindOpDef(op)->Complete(attrs), {dtype})[0];
+  const OpDef& def = *FindOpDef(op);
+  Attrs own = def.defaults;
+  for (const auto& [name, value] : attrs) {
+    if (def.attr_defs.contains(name)) own.Set(name, value);
+  }
+  return Append(op, std::move(inputs), std::move(own), {dtype})[0];
 }
 
 Value* Trace::Refused(DType dtype, const std::string& reason) {

@@ -49,7 +49,7 @@ class Trace {
 
   Value* Constant(Tensor tensor) { return root().Constant(std::move(tensor)); }
   Values Append(std::string_view op, Values inputs, Attrs attrs, const std::vector<DType>& output_types);
-  // Appends a TensorFlow op with one output, and fills in its default attributes.
+  // Appends a TensorFlow op with one output. It gets those of `attrs` that it defines, and defaults for the rest.
   Value* Emit(std::string_view op, Values inputs, DType dtype, const Attrs& attrs = {});
   Value* Refused(DType dtype, const std::string& reason);
 

@@ -4,11 +4,17 @@ Each op is one string of space-separated fields, which src/tf/op_def.cc parses:
 
     NAME            First, and the sort key.
     !               The op is stateful.
+    -               TensorFlow cannot run the op: it was removed, or belongs to TensorFlow.js.
+    <TYPE           An input, with TYPE as for an output.
     >ARG:TYPE       An output. TYPE is a DataType number or an attribute's name. A suffix `*N` repeats it as often as
                     attribute N says, and a bare `*` marks an attribute that is a list of types. A suffix `@I`
                     says that input I has the same type.
-    ATTR=KVALUE     A default. K is i (integer or bool), f, s, t (type) or h (shape, `?` for an unknown rank); in upper
-                    case it is a list. Each element of a list or shape ends in a comma. Strings are percent-encoded.
+    ATTR=KVALUE     An attribute with a default. K is i, b, f, s, t (type) or h (shape, `?` for an unknown rank); in
+                    upper case it is a list. Each element of a list or shape ends in a comma. Strings are
+                    percent-encoded.
+    ATTR~K          An attribute without one. K may also be x, for tensors and functions.
+    ATTR/FAMILIES   The families of types that a type attribute allows: b (bool), i (integer), q (quantized), f (float),
+                    c (complex), s (string) and h (handle).
 """
 
 from collections.abc import Iterable
@@ -24,9 +30,13 @@ TABLE = Path(__file__).resolve().parents[2] / "src" / "tf" / "op_defs.inc"
 
 # Ops that only TensorFlow.js defines.
 TFJS_OPS = [
-    "FusedDepthwiseConv2dNative >output:T@0 data_format=sNHWC dilations=I1,1,1,1, explicit_paddings=I fused_ops=S",
-    "Prelu >output:T@0",
+    "FusedDepthwiseConv2dNative - <T <T <T*num_args >output:T@0 data_format=sNHWC dilations=I1,1,1,1,"
+    " explicit_paddings=I fused_ops=S",
+    "Prelu - <T <T >output:T@0",
 ]
+# The GraphDef version that src/export/frozen_graph.cc writes.
+PRODUCER = 24
+KINDS = {"int": "i", "bool": "b", "float": "f", "string": "s", "type": "t", "shape": "h"}
 
 
 def registered_ops() -> list[Any]:
@@ -44,7 +54,7 @@ def encode_default(kind: str, value: Any) -> str | None:
         case "int":
             return f"i{value.i}"
         case "bool":
-            return f"i{int(value.b)}"
+            return f"b{int(value.b)}"
         case "float":
             return f"f{value.f!r}"
         case "string":
@@ -56,7 +66,7 @@ def encode_default(kind: str, value: Any) -> str | None:
         case "list(int)":
             return "I" + elements(value.list.i)
         case "list(bool)":
-            return "I" + elements(int(flag) for flag in value.list.b)
+            return "B" + elements(int(flag) for flag in value.list.b)
         case "list(float)":
             return "F" + elements(value.list.f)
         case "list(string)":
@@ -77,19 +87,41 @@ def input_with_type(op: Any, type_attr: str) -> int | None:
     return None
 
 
-def encode_output(op: Any, arg: Any) -> str:
+def encode_type(arg: Any) -> str:
     if arg.type_list_attr:
-        return f">{arg.name}:{arg.type_list_attr}*"
-    repeat = f"*{arg.number_attr}" if arg.number_attr else ""
+        return f"{arg.type_list_attr}*"
+    return f"{arg.type_attr or arg.type}" + (f"*{arg.number_attr}" if arg.number_attr else "")
+
+
+def encode_output(op: Any, arg: Any) -> str:
     index = input_with_type(op, arg.type_attr)
-    return f">{arg.name}:{arg.type_attr or arg.type}{repeat}" + ("" if index is None else f"@{index}")
+    return f">{arg.name}:{encode_type(arg)}" + ("" if index is None else f"@{index}")
+
+
+def family(dtype: Any) -> str:
+    tests = {"b": dtype.is_bool, "q": dtype.is_quantized, "i": dtype.is_integer, "f": dtype.is_floating}
+    tests |= {"c": dtype.is_complex, "s": dtype == tf.string}
+    return next((letter for letter, holds in tests.items() if holds), "h")
+
+
+def encode_attr(attr: Any) -> list[str]:
+    if attr.HasField("default_value") and (default := encode_default(attr.type, attr.default_value)):
+        fields = [f"{attr.name}={default}"]
+    elif attr.type.startswith("list("):
+        fields = [f"{attr.name}~{KINDS.get(attr.type[5:-1], 'x').upper()}"]
+    else:
+        fields = [f"{attr.name}~{KINDS.get(attr.type, 'x')}"]
+    if families := {family(tf.as_dtype(number)) for number in attr.allowed_values.list.type}:
+        fields.append(f"{attr.name}/{''.join(sorted(families))}")
+    return fields
 
 
 def encode_op(op: Any) -> str:
-    fields = [op.name, *(["!"] if op.is_stateful else []), *(encode_output(op, arg) for arg in op.output_arg)]
+    fields = [op.name, *(["!"] if op.is_stateful else []), *(["-"] if 0 < op.deprecation.version <= PRODUCER else [])]
+    fields += [f"<{encode_type(arg)}" for arg in op.input_arg]
+    fields += [encode_output(op, arg) for arg in op.output_arg]
     for attr in sorted(op.attr, key=lambda attr: attr.name):
-        if attr.HasField("default_value") and (default := encode_default(attr.type, attr.default_value)):
-            fields.append(f"{attr.name}={default}")
+        fields += encode_attr(attr)
     return " ".join(fields)
 
 
