@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "export/frozen_graph.h"
 #include "ir/text.h"
 #include "legalize/half_precision.h"
 #include "legalize/passes.h"
@@ -25,6 +26,9 @@ std::vector<Pass> AllPasses(bool half_precision) {
 void CheckOptions(const PipelineOptions& options) {
   if (options.opset < kLowestOpset || options.opset > kCanonicalOpset) {
     UsageError("opset ", options.opset, " is not supported; choose one from ", kLowestOpset, " to ", kCanonicalOpset);
+  }
+  if (!options.frozen_graph_path.empty() && options.frozen_graph_path == options.output.path) {
+    UsageError("--output and --output-frozen-graph both name ", Quoted(options.output.path));
   }
   for (const std::string& name : options.disabled_passes) {
     const std::vector<std::string> known = OptionalPassNames();
@@ -59,13 +63,13 @@ class Pipeline {
       pass.run(*model, context);
       Finished(pass.name, *model);
     }
-    if (!lowerer.is_complete() || result_.diagnostics.failures().size() > lowering_failures ||
-        options_.output.path.empty())
-      return;
+    if (!lowerer.is_complete() || result_.diagnostics.failures().size() > lowering_failures) return;
 
-    Verify(*model);
-    result_.summary = ExportModel(*model, target_, options_.output);
-    LogVerbose("export");
+    if (options_.frozen_graph_path.empty() || lowering_failures > 0) {
+      Export(*model);
+    } else {
+      WriteFrozenGraph(*source_, options_.frozen_graph_path, [&] { Export(*model); });
+    }
   }
 
   void ShowFailure() const {
@@ -73,6 +77,13 @@ class Pipeline {
   }
 
  private:
+  void Export(const Graph& model) {
+    if (options_.output.path.empty()) return;
+    Verify(model);
+    result_.summary = ExportModel(model, target_, options_.output);
+    LogVerbose("export");
+  }
+
   bool IsEnabled(const Pass& pass) const {
     return pass.is_required || (options_.optimize && std::ranges::count(options_.disabled_passes, pass.name) == 0);
   }

@@ -20,7 +20,8 @@ struct PipelineOptions {
   ImportOptions input;
   BoundaryOptions boundary{};
   LowerOptions lowering{};
-  ExportOptions output{};  // With an empty path, nothing is written.
+  ExportOptions output{};           // With an empty path, nothing is written.
+  std::string frozen_graph_path{};  // Where to write the imported graph too, as a GraphDef.
   int opset = kDefaultOpset;
   Runtime runtime = Runtime::kOnnxRuntime;
   bool optimize = true;

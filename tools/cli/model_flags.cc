@@ -133,6 +133,11 @@ std::vector<Flag> ConversionFlags(PipelineOptions& options) {
   return flags;
 }
 
+Flag FrozenGraphFlag(PipelineOptions& options) {
+  return {"--output-frozen-graph", "FILE", "Also write the inlined and frozen TensorFlow graph, as a GraphDef",
+          [&](const std::string& path) { options.frozen_graph_path = path; }};
+}
+
 std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments) {
   for (Flag& flag : flags) {
     flag.set = [original = flag, &arguments](const std::string& value) {

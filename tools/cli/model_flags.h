@@ -13,6 +13,8 @@ namespace tf2onnx::cli {
 std::vector<Flag> PathFlags(ImportOptions& options);
 // Which part of it to convert, and how.
 std::vector<Flag> ConversionFlags(PipelineOptions& options);
+// Only for one model at a time.
+Flag FrozenGraphFlag(PipelineOptions& options);
 
 // The same flags, which also append themselves to `arguments`, as "--flag" or "--flag=value".
 std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments);
