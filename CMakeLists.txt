@@ -9,6 +9,7 @@ project(tf2onnx_cpp VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Converts TensorFlow
 
 option(TF2ONNX_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 option(TF2ONNX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TF2ONNX_FUZZ "Link the fuzz targets to libFuzzer, which needs Clang" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
@@ -36,6 +37,7 @@ endif()
 if(TF2ONNX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_subdirectory(tests/fuzz)
   add_test(NAME Library.InstallsAndBuildsTheExample
            COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
                    -DGENERATOR=${CMAKE_GENERATOR} -DMAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DSANITIZE=${TF2ONNX_SANITIZE}

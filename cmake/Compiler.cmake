@@ -25,7 +25,13 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(TF2ONNX_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  # Otherwise abseil's hash tables change their layout, and no longer match its prebuilt library.
+  add_compile_definitions(NDEBUG_SANITIZER)
 endif()
 
 # Only the code that touches every weight gains from -O3 (see its layer.cmake), which is much slower to compile.
 add_compile_options($<$<CONFIG:Release>:-O1>)
+
+if(TF2ONNX_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -gline-tables-only)
+endif()

@@ -7,6 +7,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from . import seeds
+
 ROOT = Path(__file__).resolve().parents[2]
 UNSUPPORTED = 1  # The exit code of a refusal.
 
@@ -45,4 +47,6 @@ def run_cli(args, *, timeout=120, **subprocess_options):
 
 
 def convert(args, **options):
+    if corpus := os.environ.get("TF2ONNX_SEEDS"):
+        seeds.record(args, corpus)
     return run_cli(["convert", *args], **options)
