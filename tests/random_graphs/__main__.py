@@ -12,40 +12,42 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from harness import binary
-from random_graphs.trial import Outcome, Verdict, try_seed
+from random_graphs.trial import Outcome, Verdict, bundles, try_seeds
 
-_BATCH = 500  # TensorFlow never frees all of a traced graph, so workers are replaced after this many.
-_SECONDS_PER_GRAPH = 300
+_BATCH = 50  # TensorFlow never frees all of a traced graph, so workers are replaced after this many bundles.
+_SECONDS_PER_BUNDLE = 300
 
 
-def _work(seed, keep):
-    signal.alarm(_SECONDS_PER_GRAPH)
+def _work(seeds, keep):
+    signal.alarm(_SECONDS_PER_BUNDLE)
     try:
-        return try_seed(seed, keep)
+        return try_seeds(seeds, keep)
     except Exception as error:
-        return Outcome(seed, Verdict.FAILED, f"the generator's own fault: {error!r}")
+        if len(seeds) > 1:
+            return [outcome for seed in seeds for outcome in _work([seed], keep)]
+        return [Outcome(seeds[0], Verdict.FAILED, f"the generator's own fault: {error!r}")]
     finally:
         signal.alarm(0)
 
 
-def _run(seeds, jobs, keep):
-    """Yields an outcome for each seed. A crash or an endless loop in a runtime costs only its own graph."""
-    pending = collections.deque(seeds)
+def _run(work, jobs, keep):
+    """Yields an outcome for each seed of each bundle. A crash or a hang in a runtime costs only its own graph."""
+    pending = collections.deque(work)
     while pending:
         batch = [pending[index] for index in range(min(_BATCH, len(pending)))]
         # Forking is safe: this process has imported TensorFlow, but never starts its threads.
         pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))
         try:
-            for future in [pool.submit(_work, seed, keep) for seed in batch]:
-                yield future.result()
+            for future in [pool.submit(_work, seeds, keep) for seeds in batch]:
+                yield from future.result()
                 pending.popleft()
         except BrokenProcessPool:
             pool.shutdown()
-            seed = pending.popleft()
-            if jobs == 1:
-                yield Outcome(seed, Verdict.FAILED, "ONNX Runtime or TensorFlow crashed or hung")
+            seeds = pending.popleft()
+            if jobs == 1 and len(seeds) == 1:
+                yield Outcome(seeds[0], Verdict.FAILED, "ONNX Runtime or TensorFlow crashed or hung")
             else:
-                yield from _run([seed], 1, keep)
+                yield from _run([[seed] for seed in seeds], 1, keep)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -67,7 +69,7 @@ def main():
         parser.error(f"{binary()} does not exist")
 
     tally, refusals = collections.Counter(), collections.defaultdict(list)
-    for outcome in _run(range(options.seed, options.seed + options.count), options.jobs, options.keep):
+    for outcome in _run(bundles(range(options.seed, options.seed + options.count)), options.jobs, options.keep):
         tally[outcome.verdict] += 1
         if outcome.verdict == Verdict.FAILED:
             print(outcome, flush=True)

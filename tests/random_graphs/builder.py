@@ -144,6 +144,7 @@ class Builder(random.Random):
             results = [Value(*pair, exact=False) for pair in zip(runs, twins, strict=True)]
             for result in results:
                 for tensor, twin in zip(result.runs, result.twins, strict=True):
+                    require(twin.shape == tensor.shape)  # The twin may have taken another branch.
                     require(np.allclose(twin.numpy(), tensor.numpy(), TOLERANCE / 10, TOLERANCE / 10))
         self.steps.append(Step(self.recipe, fn, operands, results))
         self.values += results

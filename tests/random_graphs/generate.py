@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import random
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from harness import given, models
 from . import control_flow, idioms, layers, ops, recurrent
 from .builder import RUNS, Builder, Step, Value, replay
 
+BUNDLE = 10  # This many consecutive seeds share an opset and a format, so that one model can hold their graphs.
 _SINGLE_RECIPES = ops.RECIPES + layers.RECIPES + idioms.RECIPES + [*control_flow.RECIPES, recurrent.recurrent] * 2
 _OPSETS = [*range(9, 13), *range(13, 24), *range(13, 24), 18, 18]
 # Building a graph directly gives the same ops as tracing a function, sooner.
@@ -90,4 +92,15 @@ def generate(seed):
     used = {operand for step in g.steps for operand in step.operands}
     results = [result for step in g.steps for result in step.results]
     outputs = [result for result in results[:-1] if g.chance(0.08 if result in used else 0.85)] + results[-1:]
-    return Graph(inputs, g.steps, outputs, g.choice(_OPSETS), g.choice(_WRITERS), saved_model=g.chance(0.015))
+    shared = random.Random(f"bundle {seed // BUNDLE}")
+    return Graph(inputs, g.steps, outputs, shared.choice(_OPSETS), shared.choice(_WRITERS), shared.random() < 0.02)
+
+
+def side_by_side(graphs):
+    """One graph that holds those of one bundle."""
+    return dataclasses.replace(
+        graphs[0],
+        inputs=[value for graph in graphs for value in graph.inputs],
+        steps=[step for graph in graphs for step in graph.steps],
+        outputs=[value for graph in graphs for value in graph.outputs],
+    )

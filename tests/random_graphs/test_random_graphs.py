@@ -5,12 +5,12 @@ import pytest
 from harness import compare, convert
 from random_graphs.builder import TOLERANCE
 from random_graphs.generate import generate
-from random_graphs.trial import Verdict, try_seed
+from random_graphs.trial import Verdict, bundles, try_seeds
 
 
-@pytest.mark.parametrize("first_seed", range(0, 100, 25))
+@pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_random_graphs_match_tensorflow(first_seed, tmp_path):
-    outcomes = [try_seed(seed, keep=tmp_path) for seed in range(first_seed, first_seed + 25)]
+    outcomes = [each for seeds in bundles(range(first_seed, first_seed + 50)) for each in try_seeds(seeds, tmp_path)]
     failures = [str(outcome) for outcome in outcomes if outcome.verdict == Verdict.FAILED]
     assert not failures, "\n".join(failures)
     # A refusal is never wrong, but a converter that refused everything must not pass.

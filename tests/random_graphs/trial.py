@@ -1,7 +1,9 @@
-"""Judges the converter on the graph of one seed."""
+"""Judges the converter on the graphs of some seeds."""
 
 import dataclasses
 import enum
+import itertools
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,12 +15,13 @@ from harness.converter import UNSUPPORTED
 from harness.runtime import Session
 
 from .builder import TOLERANCE
-from .generate import generate
+from .generate import BUNDLE, generate, side_by_side
 
 
 class Verdict(enum.StrEnum):
     PASSED = "passed"
     NEEDS_OPSET = "needed a higher opset"
+    EMPTY_MATMUL = "met the runtime's documented error on an empty MatMul"
     REFUSED = "refused"
     FAILED = "failed"
 
@@ -34,6 +37,13 @@ class Outcome:
         return f"tools/random_graphs --seed {self.seed} --count 1 --keep kept  # {self.verdict}: {summary}"
 
 
+def _is_empty_matmul_error(graph, message):
+    """Which products fail depends on the runtime's own fusions, so the generator cannot leave them out."""
+    found = re.match(r"run (\d+),.*matmul_helper.*operand cannot broadcast", message)
+    products = [step.results[0] for step in graph.steps if step.recipe in ("matmul", "dense", "branch", "loop")]
+    return found and any(0 in product.runs[int(found[1])].shape[:-2] for product in products)
+
+
 def _judge(graph, model, expected, flags, output):
     try:
         result = convert([*model.args, "--opset", graph.opset, *flags, "-o", output])
@@ -47,12 +57,12 @@ def _judge(graph, model, expected, flags, output):
     try:
         compare_runs(Session(output), model, graph.runs(), expected, rtol=TOLERANCE, atol=TOLERANCE)
     except Exception as error:
-        return Verdict.FAILED, f"{error}\n{result.describe()}"
+        verdict = Verdict.EMPTY_MATMUL if _is_empty_matmul_error(graph, str(error)) else Verdict.FAILED
+        return verdict, f"{error}\n{result.describe()}"
     return Verdict.PASSED, ""
 
 
-def _try_in(folder, seed):
-    graph = generate(seed)
+def _try_in(folder, seed, graph):
     (folder / "graph.txt").write_text(f"{graph}\n")
     model = graph.write(folder)
     expected = graph.results()
@@ -67,15 +77,33 @@ def _try_in(folder, seed):
     return worst
 
 
-def try_seed(seed, keep=None):
-    """With `keep`, the files of a graph that fails or is refused stay in keep/SEED."""
+def _try(seed, graph, keep=None):
     if keep is None:
         with tempfile.TemporaryDirectory() as folder:
-            return _try_in(Path(folder), seed)
+            return _try_in(Path(folder), seed, graph)
     folder = keep / str(seed)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    outcome = _try_in(folder, seed)
+    outcome = _try_in(folder, seed, graph)
     if outcome.verdict in (Verdict.PASSED, Verdict.NEEDS_OPSET):
         shutil.rmtree(folder)
     return outcome
+
+
+def try_seeds(seeds, keep=None):
+    """Judges seeds of one bundle. With `keep`, the files of a graph that fails or is refused stay in keep/SEED.
+
+    Starting the converter costs more than converting a graph, so they are tried singly only if they fail together.
+    """
+    graphs = [generate(seed) for seed in seeds]
+    together = _try(seeds[0], side_by_side(graphs)) if len(seeds) > 1 else None
+    if together and together.verdict == Verdict.PASSED:
+        return [Outcome(seed, Verdict.PASSED) for seed in seeds]
+    outcomes = [_try(seed, graph, keep) for seed, graph in zip(seeds, graphs, strict=True)]
+    if together and together.verdict == Verdict.FAILED and all(each.verdict != Verdict.FAILED for each in outcomes):
+        outcomes[0] = Outcome(seeds[0], Verdict.FAILED, f"only with --count {len(seeds)}: {together.detail}")
+    return outcomes
+
+
+def bundles(seeds):
+    return [list(bundle) for _, bundle in itertools.groupby(seeds, lambda seed: seed // BUNDLE)]
