@@ -143,7 +143,9 @@ class Reader {
     if (grid.scales.size() > 1 && tensor.dims.size() > 1) grid.axis = stored.axis();
     const bool fits_axis =
         grid.axis >= 0 && grid.axis < std::ssize(tensor.dims) && tensor.dims[grid.axis] == std::ssize(grid.scales);
-    if (grid.zero_points.size() != grid.scales.size() || (grid.scales.size() > 1 && !fits_axis)) {
+    const auto is_absurd = [](int64_t zero) { return zero < INT32_MIN || zero > INT32_MAX; };
+    if (grid.zero_points.size() != grid.scales.size() || std::ranges::any_of(grid.zero_points, is_absurd) ||
+        (grid.scales.size() > 1 && !fits_axis)) {
       Unreadable("it is corrupt: the quantization of tensor ", Quoted(tensor.name), " does not fit its shape");
     }
     tensor.quantization = std::move(grid);

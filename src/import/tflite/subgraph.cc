@@ -5,10 +5,10 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "import/tflite/builtins.h"
+#include "import/tflite/quantization.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tf/op_def.h"
@@ -28,37 +28,8 @@ struct Ref {
 };
 using Refs = std::vector<Ref>;
 
-struct Range {
-  double lowest;
-  double highest;
-};
-
 std::string VariableName(const Operator& handle) {
   return absl::StrCat(handle.options.String("container", ""), "/", handle.options.String("shared_name", ""));
-}
-
-Attrs AttrsOf(const Quantization& grid) {
-  return {{"scales", grid.scales}, {"zero_points", grid.zero_points}, {"axis", grid.axis}};
-}
-
-// The real numbers that a tensor with one scale can hold.
-std::optional<Range> RangeOf(const TensorInfo& tensor) {
-  if (!tensor.quantization || tensor.quantization->scales.size() != 1) return std::nullopt;
-  const auto real = [&grid = *tensor.quantization](double stored) {
-    return (stored - static_cast<double>(grid.zero_points[0])) * grid.scales[0];
-  };
-  return Range{real(LowestOf(tensor.dtype)), real(HighestOf(tensor.dtype))};
-}
-
-// Whether quantizing the result clamps it at least as much as the activation does.
-bool ImpliesActivation(const TensorInfo& result, std::string_view activation) {
-  static const std::map<std::string_view, Range> kClamps = {
-      {"RELU", {0, std::numeric_limits<double>::infinity()}}, {"RELU6", {0, 6}}, {"RELU_N1_TO_1", {-1, 1}}};
-  const auto clamp = kClamps.find(activation);
-  const std::optional<Range> range = RangeOf(result);
-  if (clamp == kClamps.end() || !range || !result.quantization) return false;
-  const double slack = result.quantization->scales[0] / 2;
-  return range->lowest > clamp->second.lowest - slack && range->highest < clamp->second.highest + slack;
 }
 
 class Translator {
@@ -110,6 +81,7 @@ class Translator {
   struct Slot {
     Ref value{};                       // Of type TypeOf.
     std::optional<Tensor> constant{};  // As the file stores it.
+    Ref unsigned_value{};              // See HasUnsignedForm. Either form is made from the other when needed.
     bool is_fed = false;
   };
 
@@ -187,7 +159,8 @@ class Translator {
     Slot& slot = slots_[index];
     const TensorInfo& tensor = Info(index);
     const bool has_data = tensor.data.size() > 0 || tensor.sparsity || Contains(tensor.dims, 0);
-    if (!slot.constant && slot.value.text.empty() && has_data && !tensor.is_variable) {
+    if (!slot.constant && slot.value.text.empty() && slot.unsigned_value.text.empty() && has_data &&
+        !tensor.is_variable) {
       slot.constant = context_.constants.Read(tensor);
     }
     return slot.constant ? &*slot.constant : nullptr;
@@ -207,6 +180,9 @@ class Translator {
     Slot& slot = slots_[index];
     if (!tensor.limitation.empty()) Refuse("tensor ", Quoted(tensor.name), " ", tensor.limitation);
     if (!slot.value.text.empty()) return slot.value;
+    if (!slot.unsigned_value.text.empty()) {
+      return slot.value = Quantized(Dequantized(slot.unsigned_value, UnsignedForm(tensor)), tensor);
+    }
     if (tensor.is_variable) return slot.value = InitialState(index);
     const Tensor* constant = ConstantOf(index);
     if (constant == nullptr) Refuse("tensor ", Quoted(tensor.name), " is read before anything computes it");
@@ -222,6 +198,37 @@ class Translator {
   Ref Dequantized(const Ref& x, const TensorInfo& tensor) {
     if (!tensor.quantization) return x;
     return Emit("tflite.Dequantize", {x}, AttrsOf(*tensor.quantization), DType::kFloat32);
+  }
+
+  Ref ReadUnsigned(int64_t index, Numbers numbers) {
+    const TensorInfo form = UnsignedForm(Info(index));
+    Ref& value = slots_[index].unsigned_value;
+    if (value.text.empty()) {
+      const Tensor* constant = ConstantOf(index);
+      value = constant ? NamedConstant(index, UnsignedForm(*constant))
+                       : Quantized(Dequantized(Held(index), Info(index)), form);
+    }
+    return numbers == Numbers::kMoved ? value : Dequantized(value, form);
+  }
+
+  void WriteUnsigned(int64_t index, const Ref& result, Numbers numbers) {
+    if (slots_[index].is_fed) return;
+    slots_[index] = {.unsigned_value =
+                         numbers == Numbers::kMoved ? result : Quantized(result, UnsignedForm(Info(index)))};
+  }
+
+  // An op works on unsigned forms if it may become an integer kernel, or if its inputs have that form already.
+  bool WorksUnsigned(const Operator& op, Numbers numbers) const {
+    if (context_.dequantize || numbers == Numbers::kStored || op.outputs.empty()) return false;
+    Ints inputs = op.inputs;
+    std::erase_if(inputs, [&](int64_t index) { return index == kOmitted || !HasUnsignedForm(Info(index)); });
+    const auto is_unsigned = [&](int64_t index) { return !slots_[index].unsigned_value.text.empty(); };
+    if (numbers == Numbers::kMoved) {
+      const auto is_state = [&](int64_t index) { return index != kOmitted && Info(index).is_variable; };
+      return std::ranges::any_of(inputs, is_unsigned) &&
+             std::ranges::none_of(Concatenated(op.inputs, op.outputs), is_state);
+    }
+    return HasUnsignedForm(Info(op.outputs[0])) || std::ranges::any_of(inputs, is_unsigned);
   }
 
   Ref Read(int64_t index, Numbers numbers) {
@@ -284,19 +291,6 @@ class Translator {
     return Emit("ReadVariableOp", {handle}, {}, zeros.dtype);
   }
 
-  // Null if the op's quantized tensors differ in their parameters, or have several scales.
-  std::optional<Quantization> SharedQuantization(const Operator& op) const {
-    const TensorInfo* first = nullptr;
-    for (const int64_t index : Concatenated(op.inputs, op.outputs)) {
-      if (index == kOmitted || !Info(index).quantization) continue;
-      if (first == nullptr) first = &Info(index);
-      if (!RangeOf(*first) || Info(index).quantization != first->quantization || Info(index).dtype != first->dtype) {
-        return std::nullopt;
-      }
-    }
-    return first ? first->quantization : Quantization();
-  }
-
   Ref Activated(const Ref& x, const std::string& activation, const TensorInfo& result) {
     if (activation == "NONE" || ImpliesActivation(result, activation)) return x;
     Operator op;
@@ -310,20 +304,24 @@ class Translator {
     const std::string activation = op.options.String("activation", "NONE");
     if (!op.is_custom) attrs.Erase("activation");
     Numbers numbers = translation.numbers;
-    if (numbers == Numbers::kMoved) {
-      const std::optional<Quantization> grid = SharedQuantization(op);
-      if (!grid) numbers = Numbers::kReal;
-      if (grid && !grid->scales.empty() && !context_.dequantize) attrs.Set("zero_point", grid->zero_points[0]);
+    const std::optional<Quantization> grid = SharedQuantization(subgraph_, op);
+    if (numbers == Numbers::kMoved && !grid) numbers = Numbers::kReal;
+    const bool works_unsigned = WorksUnsigned(op, numbers);
+    const auto is_unsigned = [&](int64_t index) { return works_unsigned && HasUnsignedForm(Info(index)); };
+    if (numbers == Numbers::kMoved && grid && !grid->scales.empty() && !context_.dequantize) {
+      attrs.Set("zero_point", grid->zero_points[0] + (works_unsigned ? kUnsignedOffset : 0));
     }
 
     Refs inputs;
     Ints omitted;
     for (int64_t i = 0; i < std::ssize(op.inputs); ++i) {
-      if (op.inputs[i] == kOmitted) {
+      const int64_t index = op.inputs[i];
+      if (index == kOmitted) {
         omitted.push_back(i);
         continue;
       }
-      inputs.push_back(Read(op.inputs[i], numbers));
+      const bool reads_unsigned = is_unsigned(index) && (numbers != Numbers::kFloat || ConstantOf(index) == nullptr);
+      inputs.push_back(reads_unsigned ? ReadUnsigned(index, numbers) : Read(index, numbers));
       if (Contains(translation.scalars, i)) inputs.back() = Reshaped(inputs.back(), {});
     }
     if (!omitted.empty()) attrs.Set("omitted", omitted);
@@ -333,13 +331,20 @@ class Translator {
       results.push_back(op.inputs[position]);
     }
     std::vector<DType> types;
-    for (const int64_t index : results) types.push_back(ResultType(index, numbers));
+    for (const int64_t index : results) {
+      types.push_back(numbers == Numbers::kMoved && is_unsigned(index) ? DType::kUInt8 : ResultType(index, numbers));
+    }
 
     const Refs outputs = EmitNode(translation.op, inputs, std::move(attrs), types);
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorInfo& result = Info(results[i]);
       if (i >= op.outputs.size() && !result.is_variable) continue;
-      Write(results[i], ToHeld(i == 0 ? Activated(outputs[i], activation, result) : outputs[i], results[i], numbers));
+      const Ref output = i == 0 ? Activated(outputs[i], activation, result) : outputs[i];
+      if (is_unsigned(results[i])) {
+        WriteUnsigned(results[i], output, numbers);
+      } else {
+        Write(results[i], ToHeld(output, results[i], numbers));
+      }
     }
   }
 

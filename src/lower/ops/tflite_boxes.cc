@@ -70,13 +70,14 @@ Detections DetectPerClass(const OpContext& op, Value* boxes, Value* scores) {
 // Suppresses by each box's best score, and lists the best classes of those that stay.
 Detections DetectAcrossClasses(const OpContext& op, Value* boxes, Value* scores, int64_t per_box) {
   Builder& b = op.builder();
-  Value* highest = b.Unsqueeze(b.Reduce("ReduceMax", scores, {1}), {0});
+  // Ranks every box, not just those that stay: ONNX Runtime's TopK crashes on a matrix without rows.
+  const Values best = b.MultiOp("TopK", {scores, b.Vector({per_box})}, {{"axis", 1}}, 2);
+  Value* highest = b.Reshape(b.Slice(best[0], 1, 0, 1), {1, -1});
   Value* indices = b.Gather(Suppress(op, boxes, highest, op.Int("max_detections")), 2, 1);
   Value* count = b.DimOf(indices, 0);
-  const Values best = b.MultiOp("TopK", {b.Gather(scores, indices), b.Vector({per_box})}, {{"axis", 1}}, 2);
   const auto flat = [&](Value* x) { return b.Reshape(x, {-1}); };
-  if (per_box > 1) indices = flat(b.Expand(b.Unsqueeze(indices, {1}), {1, per_box}));
-  return {indices, flat(best[1]), flat(best[0]), count};
+  return {per_box == 1 ? indices : flat(b.Expand(b.Unsqueeze(indices, {1}), {1, per_box})),
+          flat(b.Gather(best[1], indices)), flat(b.Gather(best[0], indices)), count};
 }
 
 Values DetectionPostProcess(OpContext& op) {

@@ -35,6 +35,10 @@ Values Quantize(OpContext& op) {
 }
 
 Values Dequantize(OpContext& op) {
+  // Weights of integer layers are unsigned. As floats, ONNX Runtime would quantize them again, with one scale.
+  if (op.IntList("zero_points").size() > 1 && op.Input(0)->dtype() == DType::kUInt8) {
+    op.RequireOpset(13, "without --dequantize, a scale for each channel");
+  }
   return {ConvertLinearly(op, "DequantizeLinear", op.Input(0), op.Input(0)->dtype())};
 }
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "import/tflite/model.h"
+
+namespace tf2onnx::tflite {
+
+// The attributes of "tflite.Quantize" and "tflite.Dequantize".
+Attrs AttrsOf(const Quantization& grid);
+
+struct Range {
+  double lowest;
+  double highest;
+};
+
+// The real numbers that a tensor with one scale can hold.
+std::optional<Range> RangeOf(const TensorInfo& tensor);
+
+// Whether quantizing the result clamps it at least as much as the activation does.
+bool ImpliesActivation(const TensorInfo& result, std::string_view activation);
+
+// The parameters of all the op's quantized tensors, which have no scales if there are none. Nothing if they differ,
+// or have several scales.
+std::optional<Quantization> SharedQuantization(const Subgraph& subgraph, const Operator& op);
+
+// On x86, ONNX Runtime fuses ops into integer kernels reliably only if their activations are uint8, and without VNNI
+// those kernels saturate unless the weights are too. So a quantized int8 tensor has an unsigned form, which stands for
+// the same numbers: its elements and zero points are 128 higher.
+inline constexpr int64_t kUnsignedOffset = 128;
+bool HasUnsignedForm(const TensorInfo& tensor);
+TensorInfo UnsignedForm(const TensorInfo& tensor);
+Tensor UnsignedForm(const Tensor& constant);
+
+}  // namespace tf2onnx::tflite

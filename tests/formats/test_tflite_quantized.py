@@ -1,0 +1,129 @@
+"""Quantized TFLite models: their values, and the integer kernels that ONNX Runtime finds in them."""
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from harness import compare, op_counts, run_onnx
+from harness.tflite_models import RELU, RELU6, SAME, VALID, Graph, check_graph, converted, interpret, options
+
+WINDOW = {"padding": SAME, "strideH": 1, "strideW": 1}
+
+
+def grid(dtype, scale, offset=0):
+    """The same real range in every type."""
+    return {"uint8": (scale, 128 + offset), "int8": (scale, offset), "int16": (scale / 256, 0)}[dtype]
+
+
+def parameters(g, dtype, input_scale, shape, axis=0):
+    """Weights and a bias. They use all 8 bits, which some of ONNX Runtime's kernels saturate on."""
+    weights = g.random(*shape, dtype="int8")
+    if dtype == "uint8":
+        scales = 0.004
+        stored = g.const((weights + np.int32(127)).astype(np.uint8), (scales, 127))
+    else:
+        scales = np.linspace(0.002, 0.005, shape[axis])
+        stored = g.const(weights, (scales, 0, axis))
+    bias = g.random(shape[axis], dtype="int8").astype(np.int64 if dtype == "int16" else np.int32)
+    return stored, g.const(bias * 8, (input_scale * scales, 0))
+
+
+def classifier(dtype):
+    g = Graph()
+    q, wide, out = grid(dtype, 0.02, -3), grid(dtype, 0.05, 5), {"out": [dtype], "is_output": False}
+    clamped = grid(dtype, 6 / 255, -128)
+    x = g.input(g.random(1, 6, 6, 4, dtype=dtype), q)
+    table = options("Conv2D", **WINDOW, fusedActivationFunction=RELU6)
+    x = g.op("CONV_2D", [x, *parameters(g, dtype, q[0], (8, 3, 3, 4))], table, q=clamped, **out)
+    inputs = [x, *parameters(g, dtype, clamped[0], (1, 3, 3, 8), axis=3)]
+    y = g.op("DEPTHWISE_CONV_2D", inputs, options("DepthwiseConv2D", **WINDOW, depthMultiplier=1), q=wide, **out)
+    x = g.op("ADD", [x, y], options("Add", potScaleInt16=False), q=wide, **out)
+    table = options("Pool2D", padding=VALID, strideH=2, strideW=2, filterHeight=2, filterWidth=2)
+    x = g.op("MAX_POOL_2D", [x], table, q=wide, **out)
+    table = options("FullyConnected", keepNumDims=True)
+    g.op("FULLY_CONNECTED", [x, *parameters(g, dtype, wide[0], (5, 8))], table, q=wide, out=[dtype])
+    return g
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_layers_become_integer_kernels(tmp_path, dtype):
+    check_graph(classifier(dtype), tmp_path, steps=2)
+    settings = ort.SessionOptions()
+    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    settings.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    ort.InferenceSession(tmp_path / "model.onnx", settings, providers=["CPUExecutionProvider"])
+    counts = op_counts(tmp_path / "fused.onnx")
+    assert (counts["QLinearConv"], counts["QLinearAdd"], counts["QGemm"]) == (2, 1, 1), counts
+
+
+@pytest.mark.parametrize("opset", [18, 21])
+def test_int16_activations(tmp_path, opset):
+    check_graph(classifier("int16"), tmp_path, "--opset", str(opset), steps=4)
+
+
+def test_below_opset_13(tmp_path, rejects):
+    check_graph(classifier("uint8"), tmp_path, "--opset", "11", steps=2)
+    rejects([classifier("int8").save(tmp_path), "--opset", "11"], "each channel needs opset 13", code=1)
+
+
+def test_dequantize_flag(tmp_path):
+    g = classifier("int8")
+    path = g.save(tmp_path)
+    model = converted(path, "--dequantize")
+    assert not {"QuantizeLinear", "DequantizeLinear"} & set(op_counts(model))
+    (actual,) = run_onnx(model, {name: (np.float32(x) + 3) * np.float32(0.02) for name, x in g.feeds.items()}).values()
+    (expected,) = interpret(path, g.feeds)[0].values()
+    compare(actual, (np.float32(expected) - 5) * np.float32(0.05), atol=0.1)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_other_ops(tmp_path, dtype):
+    g = Graph()
+    q, other, c = grid(dtype, 0.02, -30), grid(dtype, 0.03, 9), g.const
+    x, y = g.input(g.random(1, 4, 4, 3, dtype=dtype), q), g.input(g.random(1, 4, 4, 3, dtype=dtype), other)
+    same, changed = {"out": [dtype], "q": q}, {"out": [dtype], "q": other}
+    unit = {"out": [dtype], "q": grid(dtype, 1 / 256, -128)}
+    g.op("PAD", [x, c([[0, 0], [1, 1], [2, 0], [0, 0]])], **same)
+    g.op("SPACE_TO_BATCH_ND", [x, c([2, 2]), c([[1, 1], [0, 0]])], **same)
+    g.op("TRANSPOSE", [x, c([0, 3, 1, 2])], **same)
+    g.op("CONCATENATION", [x, y if dtype == "uint8" else x], options("Concatenation", axis=3), **same)
+    g.op("RESIZE_BILINEAR", [x, c([7, 8])], options("ResizeBilinear", halfPixelCenters=True), **same)
+    g.op("RESIZE_NEAREST_NEIGHBOR", [x, c([8, 8])], options("ResizeNearestNeighbor"), **same)
+    g.op("AVERAGE_POOL_2D", [x], options("Pool2D", **WINDOW, filterHeight=3, filterWidth=3), **same)
+    g.op("REDUCE_MAX", [x, c([1])], options("Reducer"), **same)
+    g.op("MEAN", [x, c([1, 2])], options("Reducer"), **changed)
+    g.op("MUL", [x, y], options("Mul", fusedActivationFunction=RELU), **changed)
+    g.op("SUB", [x, y], options("Sub"), **changed)
+    g.op("PRELU", [x, c(g.random(1, 1, 3, dtype=dtype), grid(dtype, 0.005))], **changed)
+    g.op("LEAKY_RELU", [x], options("LeakyRelu", alpha=0.2), **changed)
+    g.op("HARD_SWISH", [x], **changed)
+    g.op("QUANTIZE", [x], out=["int8"], q=(0.05, 3))
+    g.op("QUANTIZE", [g.floats(5)], **changed)
+    g.op("DEQUANTIZE", [x])
+    g.op("CAST", [x])
+    g.op("LOGISTIC", [x], **unit)
+    g.op("SOFTMAX", [x], options("Softmax", beta=1), **unit)
+    g.op("ARG_MAX", [x, c(3)], options("ArgMax", outputType=2), out=["int32"])
+    g.op("GREATER", [x, y], out=["bool"])
+    inputs = [c([1, 8, 8, 2]), *parameters(g, dtype, q[0], (2, 3, 3, 3))]
+    inputs.insert(2, x)
+    g.op("TRANSPOSE_CONV", inputs, options("TransposeConv", padding=SAME, strideH=2, strideW=2), **changed)
+    if dtype == "int8":
+        g.op("BATCH_MATMUL", [x, y], options("BatchMatMul", adjY=True), **changed)
+    check_graph(g, tmp_path, steps=1)
+
+
+def test_dynamic_range_weights_stay_quantized(tmp_path):
+    g = Graph()
+    x = g.floats(1, 5, 5, 4)
+    weights, _ = parameters(g, "int8", 1, (6, 3, 3, 4))
+    g.op("CONV_2D", [x, weights, g.weights(6)], options("Conv2D", **WINDOW))
+    matrix = g.const(g.random(3, 100, dtype="int8"), (0.002, 0))
+    g.op("FULLY_CONNECTED", [x, matrix, g.weights(3)], options("FullyConnected"))
+    ids = g.input(np.int32([2, 0]))
+    g.op("EMBEDDING_LOOKUP", [ids, matrix])
+    g.op("EMBEDDING_LOOKUP", [ids, g.const(g.random(3, 4, dtype="int8"), ([0.1, 0.2, 0.3], 0, 0))])
+    nibbles = g.store(g.tensor("int4", (3, 100), (0.02, 0)), g.random(150, dtype="uint8").tobytes())
+    g.op("FULLY_CONNECTED", [x, nibbles, None], options("FullyConnected"))
+    # The interpreter also rounds the activations.
+    assert check_graph(g, tmp_path, atol=0.03)["DequantizeLinear"] == 4
