@@ -1,8 +1,10 @@
 """The structure of TFLite files: subgraphs, signatures, state, storage, flags and damage."""
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
+from flatbuffers import flexbuffers
 from tensorflow.lite.python import schema_py_generated as schema
 
 from harness import compare, convert, run_onnx
@@ -166,6 +168,15 @@ def test_every_unsupported_op_is_named(tmp_path, rejects):
     g.op("Sin", [x], custom=b"")
     names = ("SKIP_GRAM", "LSH_PROJECTION", "STABLEHLO_CBRT", "edgetpu-custom-op", r"custom\.Sin")
     rejects([g.save(tmp_path)], *names, code=1)
+
+
+def test_keeping_a_custom_op(tmp_path):
+    g = Graph()
+    g.op("Shift", [g.floats(3)], out=["int32"], custom=flexbuffers.Dumps({"amount": 2}))
+    model = onnx.load(converted(g.save(tmp_path), "--custom-ops", "Shift"))
+    (node,) = model.graph.node
+    assert (node.op_type, node.attribute[0].name, node.attribute[0].i) == ("Shift", "amount", 2)
+    assert model.graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.INT32
 
 
 @pytest.mark.parametrize(

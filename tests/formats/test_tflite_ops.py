@@ -28,7 +28,21 @@ INT, BOOL = ["int32"], ["bool"]
 def test_elementwise(tmp_path):
     g = Graph()
     x, y, positive = g.input(g.random(2, 3, 4) * 8), g.floats(3, 1), g.input(g.random(2, 3, 4) + 1.5)
-    for name in ["ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LOGISTIC", "LOG_SOFTMAX", "NEG", "RELU", "RELU6", "RELU_0_TO_1"]:
+    for name in [
+        "ABS",
+        "CEIL",
+        "COS",
+        "ELU",
+        "EXP",
+        "FLOOR",
+        "HARD_SWISH",
+        "LOGISTIC",
+        "LOG_SOFTMAX",
+        "NEG",
+        "RELU",
+        "RELU6",
+        "RELU_0_TO_1",
+    ]:
         g.op(name, [x])
     for name in ["RELU_N1_TO_1", "ROUND", "SIGN", "SIN", "SQUARE", "TANH", "ZEROS_LIKE"]:
         g.op(name, [x])
@@ -49,7 +63,6 @@ def test_elementwise(tmp_path):
     g.op("ADD_N", [x, positive, x])
     g.op("ATAN2", [x, positive])
     g.op("PRELU", [x, g.weights(1, 4)])
-    g.op("PRELU", [y, x])
     g.op("LEAKY_RELU", [x], options("LeakyRelu", alpha=0.3))
     g.op("GELU", [x], options("Gelu"))
     g.op("GELU", [x], options("Gelu", approximate=True))

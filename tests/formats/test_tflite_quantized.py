@@ -127,3 +127,24 @@ def test_dynamic_range_weights_stay_quantized(tmp_path):
     g.op("FULLY_CONNECTED", [x, nibbles, None], options("FullyConnected"))
     # The interpreter also rounds the activations.
     assert check_graph(g, tmp_path, atol=0.03)["DequantizeLinear"] == 4
+
+
+def test_parameters_of_wide_integers(tmp_path):
+    g = Graph()
+    x = g.input(g.random(2, 6, dtype="int8"), (0.02, 3))
+    g.op("RESHAPE", [x, g.const([3, 4], (0.5, 0))], out=["int8"], q=(0.02, 3))
+    g.op("ARG_MAX", [x, g.const(1)], options("ArgMax", outputType=4), out=["int64"], q=(0.02, 3))
+    inputs = [x, g.const(g.random(3, 6, dtype="int8"), (0.003, 0)), g.const([900, -2000, 5000])]
+    g.op("FULLY_CONNECTED", inputs, options("FullyConnected"), out=["int8"], q=(0.05, 0))
+    check_graph(g, tmp_path, steps=1)
+
+
+def test_integer_svdf(tmp_path):
+    g = Graph()
+    state = g.tensor("int16", (2, 24), (0.001, 0))
+    g.graph.tensors[state].isVariable = True
+    x = g.input(g.random(2, 3, dtype="int8"), (0.02, 3))
+    weights = [g.const(g.random(6, 3, dtype="int8"), (0.01, 0)), g.const(g.random(6, 4, dtype="int16"), (3e-5, 0))]
+    inputs = [x, *weights, g.const([10**7, -(10**7), 0], (3e-8, 0)), state]
+    g.op("SVDF", inputs, options("SVDF", rank=2, fusedActivationFunction=RELU), out=["int8"], q=(0.05, 0))
+    check_graph(g, tmp_path, steps=1)

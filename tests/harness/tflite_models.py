@@ -105,6 +105,7 @@ class Graph:
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, "CUSTOM" if custom is not None else name)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if name == "BROADCAST_TO" else 1
         op = schema.OperatorT()
         if custom is not None:
             code.customCode, op.customOptions = name, list(custom)

@@ -25,6 +25,10 @@ bool ImpliesActivation(const TensorInfo& result, std::string_view activation);
 // or have several scales.
 std::optional<Quantization> SharedQuantization(const Subgraph& subgraph, const Operator& op);
 
+// Gives int32 and int64 tensors the parameters that TFLite's kernels assume: indices and shapes have none, whatever
+// the file says, and a bias without any has the product of its layer's scales.
+void SettleWideIntegers(Subgraph& subgraph);
+
 // On x86, ONNX Runtime fuses ops into integer kernels reliably only if their activations are uint8, and without VNNI
 // those kernels saturate unless the weights are too. So a quantized int8 tensor has an unsigned form, which stands for
 // the same numbers: its elements and zero points are 128 higher.

@@ -301,7 +301,9 @@ class Translator {
   void TranslateByTable(const Operator& op) {
     Translation translation = TranslationOf(op);
     Attrs attrs = translation.attrs.With(op.options);
-    const std::string activation = op.options.String("activation", "NONE");
+    // TFLite's integer SVDF demands an activation, and then does not apply it.
+    const bool skips_activation = op.name == "SVDF" && !op.outputs.empty() && Info(op.outputs[0]).quantization;
+    const std::string activation = skips_activation ? "NONE" : op.options.String("activation", "NONE");
     if (!op.is_custom) attrs.Erase("activation");
     Numbers numbers = translation.numbers;
     const std::optional<Quantization> grid = SharedQuantization(subgraph_, op);
@@ -456,7 +458,8 @@ class Translator {
 
 Context::Context(Model model, const ImportOptions& options)
     : model(std::move(model)), dequantize(options.dequantize), state_as_io(options.state_as_io) {
-  for (const Subgraph& subgraph : this->model.subgraphs) {
+  for (Subgraph& subgraph : this->model.subgraphs) {
+    SettleWideIntegers(subgraph);
     std::map<int64_t, std::string> names;
     for (const Operator& op : subgraph.operators) {
       const Ints tensors = Concatenated(op.inputs, op.outputs);

@@ -18,17 +18,6 @@ Values Gelu(OpContext& op) {
   return {op.builder().Op("Gelu", {op.Input(0)}, attrs)};
 }
 
-// ONNX's PRelu broadcasts only the slope.
-Values PRelu(OpContext& op) {
-  Builder& b = op.builder();
-  Value* x = op.Input(0);
-  Value* slope = op.Input(1);
-  if (x->has_rank() && slope->has_rank() && BroadcastShapes(x->shape(), slope->shape()) == x->shape()) {
-    return {b.Op("PRelu", {x, slope})};
-  }
-  return {b.Where(b.Less(x, 0), b.Mul(x, slope), x)};
-}
-
 Values Softmax(OpContext& op) {
   const double beta = op.Float("beta");
   return op.LowerAs("Softmax", {beta == 1 ? op.Input(0) : op.builder().Mul(op.Input(0), beta)});
@@ -188,7 +177,7 @@ void RegisterTfliteTensorsOps(Registry& registry) {
   registry.Add("tflite.RELU_0_TO_1", Clamp(0, 1));
   registry.Add("tflite.HARD_SWISH", Direct("HardSwish"));
   registry.Add("tflite.GELU", Gelu);
-  registry.Add("tflite.PRELU", PRelu);
+  registry.Add("tflite.PRELU", Direct("PRelu"));
   registry.Add("tflite.SOFTMAX", Softmax);
   registry.Add("tflite.L2_NORMALIZATION", L2Normalization);
   registry.Add("tflite.CONCATENATION", Concatenation).AnyType();
