@@ -69,6 +69,7 @@ def _generated(ports: Sequence[Any], sizes: dict[str, list[int]]) -> Iterator[Ar
                 usual = (_OTHER_SIZES if axis else _LEADING_SIZES)[run]
                 shape.append(dim if isinstance(dim, int) else chosen.setdefault(dim, usual) if dim else usual)
             dtype = _dtype(port)
+            values: Any
             if dtype.kind == "f":
                 values = random.random(shape)
             elif dtype.kind == "O":
