@@ -111,9 +111,9 @@ class Translator {
     tf::NodeDef node = {UniqueName(), op};
     for (const Ref& input : inputs) node.inputs.push_back(input.text);
     const tf::OpDef* definition = tf::FindOpDef(op);
-    const std::vector<tf::OutputArg> unnamed = {{.name = "output", .count_attr = "count"}};
+    const std::vector<tf::OpArg> unnamed = {{.name = "output", .count_attr = "count"}};
     Refs outputs;
-    for (const tf::OutputArg& argument : definition ? definition->outputs : unnamed) {
+    for (const tf::OpArg& argument : definition ? definition->outputs : unnamed) {
       int64_t length = 1;
       if (argument.is_type_list || !argument.count_attr.empty()) {
         const bool is_only = definition == nullptr || definition->outputs.size() == 1;
