@@ -1,6 +1,7 @@
 #include "rewrite/patterns.h"
 
 #include <deque>
+#include <utility>
 
 #include "support/text.h"
 
@@ -28,11 +29,12 @@ class Rewriter {
   Rewriter(Graph& graph, const PatternSet& patterns, const Target& target)
       : graph_(graph), patterns_(patterns), target_(target) {}
 
-  // Visits every node, and again those that a rewrite touches. Returns whether anything changed.
+  // Visits the nodes that the patterns concern, and again those that a rewrite touches. Returns whether anything
+  // changed.
   bool Sweep() {
-    bool changed = RemoveDeadNodes(graph_);
-    for (Node* node : graph_.NodesWithRegions()) Enqueue(node);
-    if (budget_ == 0) budget_ = 1000 + 100 * worklist_.size();
+    bool changed = false;
+    EnqueueLiveNodes(graph_);
+    if (budget_ == 0) budget_ = 1000 + 100 * graph_.NextNodeId();
     while (!worklist_.empty()) {
       Node* node = worklist_.front();
       worklist_.pop_front();
@@ -49,6 +51,19 @@ class Rewriter {
   }
 
  private:
+  // One walk does both, because a large graph does not fit in the cache.
+  void EnqueueLiveNodes(Graph& graph) {
+    for (Node* node = graph.terminator()->previous(); node != nullptr;) {
+      Node* current = std::exchange(node, node->previous());
+      if (!current->HasUses()) {
+        graph.Erase(current);
+        continue;
+      }
+      for (const auto& region : current->regions()) EnqueueLiveNodes(*region);
+      if (patterns_.Concerns(*current)) Enqueue(current, true);
+    }
+  }
+
   bool Visit(Node& node) {
     const size_t first_node = graph_.NextNodeId();
     const size_t first_value = graph_.NextValueId();
@@ -109,6 +124,10 @@ void PatternSet::Add(std::string_view op, Pattern pattern) { by_op_[std::string(
 
 void PatternSet::Add(std::initializer_list<std::string_view> ops, const Pattern& pattern) {
   for (const std::string_view op : ops) Add(op, pattern);
+}
+
+bool PatternSet::Concerns(const Node& node) const {
+  return !for_any_op_.empty() || by_op_.empty() || by_op_.contains(node.op());
 }
 
 Values PatternSet::Apply(Node& root, Builder& b) const {

@@ -22,6 +22,8 @@ class PatternSet {
   void Add(std::initializer_list<std::string_view> ops, const Pattern& pattern);
   void AddForAnyOp(Pattern pattern) { for_any_op_.push_back(std::move(pattern)); }
 
+  // Whether the driver visits `node` even if no rewrite touches it. An empty set visits all, only to infer again.
+  bool Concerns(const Node& node) const;
   Values Apply(Node& root, Builder& b) const;
 
  private:
@@ -30,7 +32,7 @@ class PatternSet {
 };
 
 // Rewrites `graph` and its regions until no pattern matches, re-inferring, folding, deduplicating and removing dead
-// nodes on the way. Returns whether anything changed.
+// nodes on the way. Returns whether anything was rewritten.
 bool ApplyPatterns(Graph& graph, const PatternSet& patterns, const Target& target);
 
 // Redirects the uses of the node's outputs, and erases it. Replacements made since `first_new_value` (see

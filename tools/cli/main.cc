@@ -63,6 +63,8 @@ int main(int argc, char** argv) {
   // Weights pass through short-lived buffers. Reusing their pages is much faster than faulting in new ones.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  // Fast bins scatter a large graph's nodes, and are slow to consolidate.
+  mallopt(M_MXFAST, 0);
 #endif
   try {
     return tf2onnx::cli::Run({argv + 1, argv + argc});
