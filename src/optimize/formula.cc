@@ -33,9 +33,10 @@ Formula Sum(Formula a, const Formula& b) {
     const auto like = std::ranges::find(a, term.factors, &Term::factors);
     if (like == a.end()) {
       a.push_back(term);
-    } else if ((like->coefficient += term.coefficient) == 0) {
-      a.erase(like);
+      continue;
     }
+    like->coefficient += term.coefficient;
+    if (like->coefficient == 0) a.erase(like);
   }
   return a;
 }

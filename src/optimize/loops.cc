@@ -129,7 +129,8 @@ bool AlwaysRuns(const Node& loop) {
 bool BroadcastsSurely(const Node& node) {
   const Value* result = node.output();
   return result->has_rank() && std::ranges::all_of(node.inputs(), [&](const Value* input) {
-           for (int64_t back = 1; input->has_rank() && back <= input->rank(); ++back) {
+           const int64_t rank = input->has_rank() ? input->rank() : 0;
+           for (int64_t back = 1; back <= rank; ++back) {
              if (input->dim(-back) != 1 && input->dim(-back) != result->dim(-back)) return false;
            }
            return input->has_rank();

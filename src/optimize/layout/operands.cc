@@ -39,7 +39,7 @@ MaybeRoles ReductionRoles(const Node& node, const Ints& perm) {
 
 MaybeRoles GatherRoles(const Node& node, const Ints& perm) {
   const int64_t axis = node.attrs().Int("axis", 0);
-  const OperandRoles roles = {.axis = axis};
+  OperandRoles roles = {.axis = axis};
   if (HasRank(node.input(1), 1)) return roles;
   return HasRank(node.input(1), 0) ? Reducing(roles, {axis}, false, perm) : std::nullopt;
 }
