@@ -1,6 +1,5 @@
 #include "import/keras/hdf5_file.h"
 
-#include <dlfcn.h>
 #include <hdf5.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/shared_library.h"
 #include "support/text.h"
 
 namespace tf2onnx::keras {
@@ -21,11 +21,8 @@ constexpr uint64_t kHighestRatio = 20;
 
 // HDF5 is loaded on first use: with the libraries that it needs, it would slow every start.
 void* FindInHdf5(const char* symbol) {
-  static void* const library = [] {
-    void* handle = dlopen(TF2ONNX_HDF5_PATH, RTLD_LAZY);
-    return handle != nullptr ? handle : dlopen("libhdf5.so.320", RTLD_LAZY);
-  }();
-  void* address = library != nullptr ? dlsym(library, symbol) : nullptr;
+  static const SharedLibrary kLibrary({"libhdf5.so.320", TF2ONNX_HDF5_PATH});
+  void* address = kLibrary.Find(symbol);
   if (address == nullptr) Unreadable("Keras files need the HDF5 library, which is not installed");
   return address;
 }

@@ -13,7 +13,6 @@
 #include "import/keras/weights.h"
 #include "import/sniff.h"
 #include "import/tfjs_weights.h"
-#include "tf/prune.h"
 
 namespace tf2onnx {
 namespace keras {
@@ -142,16 +141,28 @@ NamedOutputs ChooseOutputs(const NamedOutputs& declared, const Trace& trace, con
   return chosen;
 }
 
-// A layer's further outputs become "name_1", "name_2" and so on.
+// A layer's further outputs become "name_1", "name_2" and so on, skipping the names of other outputs.
 NamedOutputs WithDistinctNames(NamedOutputs outputs, const Graph& graph) {
   std::set<std::string> taken;
   std::map<std::string, int> suffixes;
   for (const Value* input : graph.inputs()) taken.insert(input->name());
+  std::vector<std::string*> repeated;
   for (auto& [name, tensor] : outputs) {
-    const std::string stem = name;
-    while (!taken.insert(name).second) name = absl::StrCat(stem, "_", ++suffixes[stem]);
+    if (!taken.insert(name).second) repeated.push_back(&name);
+  }
+  for (std::string* name : repeated) {
+    const std::string stem = *name;
+    while (!taken.insert(*name).second) *name = absl::StrCat(stem, "_", ++suffixes[stem]);
   }
   return outputs;
+}
+
+// tf::Prune would take a keras.Scan node for a branch.
+void EraseUnused(Graph& graph) {
+  const std::vector<Node*> nodes = graph.Nodes();
+  for (size_t i = nodes.size(); i-- > 0;) {
+    if (!nodes[i]->HasUses()) graph.Erase(nodes[i]);
+  }
 }
 
 std::unique_ptr<Graph> Build(const LoadedModel& model, const ImportOptions& options, Diagnostics& diagnostics) {
@@ -178,7 +189,7 @@ std::unique_ptr<Graph> Build(const LoadedModel& model, const ImportOptions& opti
   }
   graph->SetOutputs(values);
   graph->set_output_names(names);
-  tf::Prune(*graph);
+  EraseUnused(*graph);
   for (size_t i = graph->inputs().size(); i-- > 0;) {
     if (!options.outputs.empty() && graph->inputs()[i]->uses().empty()) graph->RemoveInput(i);
   }

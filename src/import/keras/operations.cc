@@ -15,7 +15,7 @@ namespace {
 
 // The keywords of the first and second operands.
 constexpr std::string_view kFirst = "x x1 a input tensor input_tensor features logits t value values params";
-constexpr std::string_view kSecond = "y x2 b bias";
+constexpr std::string_view kSecond = "y x2 b x";
 
 // A literal gets `dtype`, if that is given.
 Expr TensorOf(const Call& call, const Argument& argument, DType dtype = DType::kInvalid) {
@@ -343,6 +343,22 @@ Expr ResizeOp(Call& call) {
                 Literal(call, Call::kKeywordOnly, "antialias").Bool());
 }
 
+Exprs Unstack(Call& call) {
+  const Expr x = First(call);
+  const Config count = Literal(call, 1, "num");
+  if (count.is_null()) Refuse("it must be given the number of parts, as 'num'");
+  const int64_t axis = Literal(call, 2, "axis").Int(0);
+  Exprs parts = Split(x, count.Int(), axis);
+  for (Expr& part : parts) part = Squeeze(part, {axis});
+  return parts;
+}
+
+Expr MoveBlocks(Call& call, std::string_view op) {
+  return Op(op, {call.input(4)},
+            {{"block_size", Literal(call, 1, "block_size").Sizes(1)[0]},
+             {"data_format", Literal(call, 2, "data_format").String("NHWC")}});
+}
+
 Expr ShapeOp(Call& call) {
   const Expr x = First(call);
   const Config dtype = Literal(call, 1, "out_type");
@@ -392,15 +408,15 @@ void AddElementwise(LayerRegistry& registry) {
                                        {"Pow", "Power math.pow"},
                                        {"Maximum", "Maximum math.maximum"},
                                        {"Minimum", "Minimum math.minimum"},
-                                       {"FloorDiv", "FloorDivide math.floordiv compat.v1.floor_div"},
+                                       {"FloorDiv", "FloorDivide compat.v1.floor_div"},
                                        {"FloorMod", "Mod math.floormod"},
                                        {"DivNoNan", "DivideNoNan math.divide_no_nan"},
                                        {"Atan2", "Arctan2 math.atan2"},
                                        {"SquaredDifference", "math.squared_difference"}}) {
     Add(registry, names, [op](Call& call) { return Op(op, Pair(call)); });
   }
-  for (const auto& [op, names] : Table{{"Equal", "Equal math.equal __operators__.eq"},
-                                       {"NotEqual", "NotEqual math.not_equal __operators__.ne"},
+  for (const auto& [op, names] : Table{{"Equal", "Equal math.equal"},
+                                       {"NotEqual", "NotEqual math.not_equal"},
                                        {"Less", "Less math.less"},
                                        {"LessEqual", "LessEqual math.less_equal"},
                                        {"Greater", "Greater math.greater"},
@@ -409,7 +425,7 @@ void AddElementwise(LayerRegistry& registry) {
   }
   for (const auto& [op, names] : Table{{"LogicalAnd", "LogicalAnd math.logical_and"},
                                        {"LogicalOr", "LogicalOr math.logical_or"},
-                                       {"NotEqual", "LogicalXor math.logical_xor"}}) {
+                                       {"NotEqual", "LogicalXor"}}) {
     Add(registry, names, [op](Call& call) {
       const Exprs x = Pair(call);
       return Op(op, {Cast(x[0], DType::kBool), Cast(x[1], DType::kBool)});
@@ -435,7 +451,7 @@ void AddElementwise(LayerRegistry& registry) {
                                              {"log_softmax", "LogSoftmax nn.log_softmax"}}) {
     Add(registry, names, [function](Call& call) { return ActivationNamed(call, function, First(call)); });
   }
-  Add(registry, "TrueDivide Divide math.truediv math.divide", Divide);
+  Add(registry, "TrueDivide Divide math.truediv", Divide);
   Add(registry, "LogicalNot math.logical_not",
       [](Call& call) { return Op("LogicalNot", {Cast(First(call), DType::kBool)}); });
   Add(registry, "Isnan math.is_nan",
@@ -498,6 +514,9 @@ void AddDataMovement(LayerRegistry& registry) {
   Add(registry, "ZerosLike zeros_like", [](Call& call) { return FillLike(call, 0); });
   Add(registry, "OnesLike ones_like", [](Call& call) { return FillLike(call, 1); });
   Add(registry, "OneHot one_hot", OneHotOp);
+  Add(registry, "Unstack unstack", Unstack);
+  Add(registry, "nn.depth_to_space", [](Call& call) { return MoveBlocks(call, "DepthToSpace"); });
+  Add(registry, "nn.space_to_depth", [](Call& call) { return MoveBlocks(call, "SpaceToDepth"); });
   Add(registry, "image.resize", ResizeOp);
   Add(registry, "compat.v1.shape", ShapeOp);
 }

@@ -176,9 +176,15 @@ Exprs InitialState(const Call& call) {
   return inputs.size() > 1 ? Exprs(inputs.begin() + 1, inputs.end()) : call.Find(1, "initial_state").Tensors();
 }
 
+// Keras 3 hands a layer the mask of its input only if that is its one tensor argument.
+Expr StepMask(const Call& call) {
+  if (const Expr given = call.Find(2, "mask").tensor) return given;
+  return call.is_keras3() && !InitialState(call).empty() ? Expr{} : call.Mask();
+}
+
 Exprs Recurrent(Call& call) {
   Exprs results =
-      Recur(call, call.input(), call.Mask(),
+      Recur(call, call.input(), StepMask(call),
             {InitialState(call), call["go_backwards"].Bool(), call["zero_output_for_mask"].Bool(), call.layer().name});
   if (call["return_sequences"].Bool()) call.SetMask(results[0], call.Mask());
   if (!call["return_state"].Bool()) results.resize(1);
@@ -193,9 +199,9 @@ Exprs Bidirectional(Call& call) {
   const bool is_sequence = forward["return_sequences"].Bool();
   const bool is_flipped = forward["go_backwards"].Bool();
   const std::string& name = call.layer().name;
-  const Exprs ahead = Recur(forward, call.input(), call.Mask(),
+  const Exprs ahead = Recur(forward, call.input(), StepMask(call),
                             {{initial.begin(), middle}, is_flipped, is_sequence, name + "_forward"});
-  const Exprs behind = Recur(backward, call.input(), call.Mask(),
+  const Exprs behind = Recur(backward, call.input(), StepMask(call),
                              {{middle, initial.end()}, !is_flipped, is_sequence, name + "_backward"});
 
   const Expr a = Cast(ahead[0], call.dtype());

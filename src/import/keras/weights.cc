@@ -48,7 +48,9 @@ class ArchiveBinder {
         continue;
       }
       if (!version_.is_keras3() && visited_.contains(child.get())) continue;
-      std::string name = SnakeCase(child->class_name);
+      // The configuration has a class's exported name, and the path its own.
+      const bool is_alias = child->class_name == "GroupQueryAttention";
+      std::string name = SnakeCase(is_alias ? "GroupedQueryAttention" : child->class_name);
       if (const int count = counts[name]++; count > 0) absl::StrAppend(&name, "_", count);
       // TensorFlow 2.12 and 2.13 reached the layers through another attribute.
       const std::string older = absl::StrCat(prefix, "_layer_checkpoint_dependencies/", name);

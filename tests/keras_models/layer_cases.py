@@ -1,0 +1,316 @@
+"""Models that hold every supported layer. A case gets a version of Keras and input tensors, and returns outputs."""
+
+import dataclasses
+from collections.abc import Callable
+from unittest import mock
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from harness import Dim, f32, given, i32, i64, string
+
+B = Dim("B", 1, 3)
+S = Dim("S", 4, 2)
+R = Dim("R", 7, 10)
+TOKENS = given(np.int32([[3, 0, 5, 0], [0, 2, 1, 4], [1, 0, 0, 0]]), np.int32([[4, 1]]), shape=[None, None])
+OTHER_TOKENS = given(np.int32([[3, 1, 0, 0], [1, 2, 0, 4], [0, 0, 2, 0]]), np.int32([[4, 0]]), shape=[None, None])
+CASES = {}
+
+
+@dataclasses.dataclass
+class Case:
+    build: Callable
+    inputs: tuple
+    options: dict
+
+    def model(self, k):
+        inputs = [k.Input(spec.shape[1:], dtype=tf.as_dtype(spec.dtype).name) for spec in self.inputs]
+        return k.Model(inputs if len(inputs) > 1 else inputs[0], tf.nest.flatten(self.build(k, k.layers, *inputs)))
+
+
+def case(*inputs, **options):
+    def register(build):
+        CASES[build.__name__] = Case(build, inputs, options)
+
+    return register
+
+
+def existing(layers, x, *args, names):
+    return [getattr(layers, name)(*args)(x) for name in names.split() if hasattr(layers, name)]
+
+
+@case(f32(B, 3, 4, lo=-4, hi=4))
+def activations(k, layers, x):
+    names = "linear relu elu selu gelu tanh sigmoid swish mish softplus softsign exponential hard_sigmoid softmax"
+    if k is keras:
+        names += " relu6 leaky_relu celu glu log_sigmoid hard_silu hard_tanh tanh_shrink sparse_sigmoid sparse_plus"
+        names += " squareplus soft_shrink hard_shrink log_softmax"
+    return [
+        [layers.Activation(name)(x) for name in names.split()],
+        layers.ReLU(6)(x),
+        layers.ReLU(2.5, 0.1, 0.5)(x),
+        layers.PReLU(shared_axes=[1])(x),
+        layers.Softmax(1)(x),
+        layers.Softmax([1, 2])(x),
+        existing(layers, x, 0.4, names="ELU LeakyReLU ThresholdedReLU"),
+    ]
+
+
+@case(f32(B, 3, 4))
+def dense_and_normalization(k, layers, x):
+    # tf_keras builds this layer with a class of tf.keras, which is Keras 3 here.
+    with mock.patch.object(tf.keras.layers, "InputSpec", layers.InputSpec):
+        spectral = layers.SpectralNormalization(layers.Dense(2))(x)
+    return [
+        layers.Dense(2, "relu")(layers.Dense(5, use_bias=False)(x)),
+        layers.EinsumDense("abc,cde->abde", (3, 2, 5), bias_axes="d")(x),
+        layers.BatchNormalization()(x),
+        layers.BatchNormalization(1, center=False)(x),
+        layers.LayerNormalization(scale=False)(x),
+        layers.LayerNormalization([1, 2])(x),
+        layers.GroupNormalization(2)(x),
+        layers.GroupNormalization(-1)(x),
+        layers.UnitNormalization()(x),
+        spectral,
+        [layers.RMSNormalization()(x), layers.LayerNormalization(rms_scaling=True)(x)] if k is keras else [],
+    ]
+
+
+@case(f32(B, 3, 4), f32(B, 3, 4), f32(B, 4))
+def merging_and_reshaping(_, layers, x, y, v):
+    return [
+        existing(layers, [x, y], names="Add Subtract Multiply Average Maximum Minimum Concatenate"),
+        layers.Add()([x, v, y]),
+        layers.Dot(2, normalize=True)([x, y]),
+        layers.Dot((2, 1))([x, v]),
+        layers.Dot(1)([v, v]),
+        layers.Flatten("channels_first")(x),
+        layers.Reshape((2, -1))(x),
+        layers.Permute((2, 1))(x),
+        layers.RepeatVector(2)(v),
+        layers.Identity()(layers.ActivityRegularization()(x)),
+        existing(layers, x, 0.5, names="Dropout SpatialDropout1D AlphaDropout GaussianDropout GaussianNoise"),
+    ]
+
+
+def spatial(layers, x, rank):
+    def apply(name, *args, **options):
+        layer = getattr(layers, name.format(f"{rank}D"), None)
+        return layer(*args, **options)(x) if layer else []
+
+    return [
+        apply("Conv{}", 4, 3, strides=2, padding="same", activation="relu"),
+        apply("Conv{}", 2, 2, dilation_rate=2, use_bias=False),
+        apply("Conv{}Transpose", 2, 3, strides=2, padding="same"),
+        apply("Conv{}Transpose", 2, 2, strides=3),
+        apply("Conv{}Transpose", 2, 3, strides=2, output_padding=1),
+        apply("DepthwiseConv{}", 3, depth_multiplier=2, padding="same"),
+        apply("SeparableConv{}", 3, 2, strides=2, depth_multiplier=2),
+        apply("MaxPooling{}", 3, 2, "same"),
+        apply("AveragePooling{}", 2, padding="same"),
+        apply("GlobalMaxPooling{}", keepdims=True),
+        apply("GlobalAveragePooling{}"),
+        apply("ZeroPadding{}", (1, 2, 0)[: max(rank, 2)]),
+        apply("Cropping{}", (1, 0, 1)[: max(rank, 2)]),
+        apply("UpSampling{}", 2 if rank == 1 else (2, 3, 1)[:rank]),
+        apply("SpatialDropout{}", 0.5),
+    ]
+
+
+@case(f32(B, R, 2))
+def one_axis(_, layers, x):
+    return [spatial(layers, x, 1), layers.Conv1D(2, 3, padding="causal", dilation_rate=2)(x)]
+
+
+@case(f32(B, R, 5, 2))
+def two_axes(_, layers, x):
+    return [
+        spatial(layers, x, 2),
+        layers.Conv2D(4, 3, groups=2)(x),
+        [layers.UpSampling2D(2, interpolation=method)(x) for method in ("bilinear", "lanczos3")],
+        layers.ZeroPadding2D(((1, 0), (2, 1)), data_format="channels_first")(x),
+    ]
+
+
+@case(f32(B, 4, 5, 3, 2))
+def three_axes(_, layers, x):
+    return spatial(layers, x, 3)
+
+
+@case(f32(B, 5, 2), f32(B, 4, 5, 2))
+def locally_connected(k, layers, x, y):
+    if k is keras:
+        return [layers.Pipeline([layers.Rescaling(2), layers.Dense(2)])(x), layers.Identity()(y)]
+    return [layers.LocallyConnected1D(3, 2, 2)(x), layers.LocallyConnected2D(3, (2, 3))(y)]
+
+
+@case(f32(B, S, 3), max_ops={"Loop": 0})
+def recurrent(_, layers, x):
+    _, h, c = layers.LSTM(2, return_state=True)(x)
+    return [
+        layers.LSTM(2, return_sequences=True, go_backwards=True, use_bias=False)(x, initial_state=[h, c]),
+        layers.GRU(2, recurrent_activation="hard_sigmoid", reset_after=False)(x),
+        layers.SimpleRNN(2, "relu", return_sequences=True)(x),
+        layers.Bidirectional(layers.GRU(2, return_sequences=True, return_state=True))(x),
+        layers.Bidirectional(layers.LSTM(2), "ave", backward_layer=layers.GRU(2, go_backwards=True))(x),
+        layers.RNN([layers.LSTMCell(2), layers.GRUCell(3), layers.SimpleRNNCell(2)])(x),
+    ]
+
+
+@case(f32(B, 2, 4, 3, 3, 2))
+def convolutional_recurrent(_, layers, x):
+    images = layers.TimeDistributed(layers.Reshape((4, 3, 6)))(x)
+    return [
+        layers.ConvLSTM3D(2, 2)(x),
+        layers.ConvLSTM2D(2, 3, strides=2, padding="same", return_sequences=True)(images),
+        layers.ConvLSTM1D(2, 2, go_backwards=True)(layers.Reshape((2, 4, 18))(x)),
+        layers.TimeDistributed(layers.Conv2D(2, 2))(images),
+    ]
+
+
+@case(TOKENS, OTHER_TOKENS)
+def masks(_, layers, tokens, other_tokens):
+    embedding = layers.Embedding(6, 3, mask_zero=True)
+    x, y = embedding(tokens), embedding(other_tokens)
+    state = layers.GRU(2)(layers.Dropout(0.5)(layers.Dense(3)(x)))
+    remasked = layers.Masking()(layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x))
+    return [
+        layers.GRU(2, return_sequences=True)(y, initial_state=state),
+        layers.GRU(2, return_sequences=True)(y, initial_state=state, mask=embedding.compute_mask(tokens)),
+        layers.LSTM(2, "softsign", return_sequences=True, go_backwards=True)(x),
+        layers.GlobalAveragePooling1D()(layers.TimeDistributed(layers.Dense(2))(remasked)),
+        [layers.SimpleRNN(2)(z) for z in existing(layers, [x, y], names="Add Multiply Maximum Concatenate")],
+        layers.SimpleRNN(2)(layers.Concatenate(1)([x, y])),
+        layers.Attention(use_scale=True)([x, y], use_causal_mask=True),
+    ]
+
+
+@case(TOKENS)
+def masked_transformer(_, layers, tokens):
+    x = layers.Embedding(6, 4, mask_zero=True)(tokens)
+    for dropout in (0.0, 0.1, 0.0):
+        attended = layers.MultiHeadAttention(2, 3, dropout=dropout)(x, x, use_causal_mask=dropout == 0)
+        x = layers.LayerNormalization()(layers.Add()([x, attended]))
+    return [x, layers.GlobalAveragePooling1D()(x)]
+
+
+@case(f32(B, S, 4), f32(B, 3, 4), f32(B, 2, 3, 4))
+def attention(k, layers, x, y, image):
+    return [
+        layers.Attention(use_scale=True, score_mode="concat")([x, y]),
+        layers.AdditiveAttention()([x, y, y], return_attention_scores=True),
+        layers.MultiHeadAttention(2, 3, 5, use_bias=False, output_shape=(2, 3))(x, y, return_attention_scores=True),
+        layers.MultiHeadAttention(2, 3)(image, image),
+        layers.MultiHeadAttention(2, 3, attention_axes=2)(image, image),
+        layers.GroupQueryAttention(3, 4, 2, use_gate=True, sliding_window=2)(x, x) if k is keras else [],
+    ]
+
+
+@case(f32(B, 7, 10, 3, lo=0, hi=255), atol=1e-3)
+def images(k, layers, x):
+    adapted = layers.Normalization()
+    adapted.adapt(np.float32([[[[1, 2, 3]]], [[[4, 6, 9]]]]))
+    return [
+        adapted(x),
+        layers.Normalization(mean=[1, 2, 3], variance=[4, 5, 6], invert=True)(x),
+        layers.Rescaling([0.5, 1, 2], -1)(x),
+        [layers.Resizing(4, 6, method)(x) for method in ("bilinear", "nearest")],
+        layers.Resizing(4, 4, crop_to_aspect_ratio=True)(x),
+        layers.Resizing(4, 4, pad_to_aspect_ratio=True, antialias=True)(x) if k is keras else [],
+        layers.CenterCrop(4, 5)(x),
+        layers.CenterCrop(8, 5)(x),
+        layers.RandomCrop(4, 5)(x),
+    ]
+
+
+# Keras 3 cannot save some of these as .h5.
+@case(f32(B, 7, 10, 3, lo=0, hi=255), suffixes=[".keras"])
+def augmentation(_, layers, x):
+    plain = "RandomFlip AugMix CutMix MixUp RandAugment RandomColorJitter RandomElasticTransform RandomErasing"
+    plain += " RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective RandomShear Solarization"
+    scaled = "RandomBrightness RandomContrast RandomHeight RandomRotation RandomWidth RandomZoom RandomHue"
+    scaled += " RandomColorDegeneration RandomSaturation RandomSharpness"
+    return [
+        existing(layers, x, names=plain),
+        existing(layers, x, 0.5, names=scaled),
+        existing(layers, x, 4, names="RandomPosterization"),
+        layers.RandomTranslation(0.2, 0.2)(x),
+    ]
+
+
+@case(i64(B, 3, lo=0, hi=6), i32(B, 1, lo=0, hi=6), f32(B, 3), string(B, 3, choices=["a", "b", "c", ""]))
+def categories(_, layers, ids, one_id, x, words):
+    return [
+        [layers.CategoryEncoding(6, mode)(ids) for mode in ("multi_hot", "count")],
+        layers.CategoryEncoding(6, "one_hot")(one_id),
+        [layers.Discretization([-0.5, 0, 0.3], output_mode=mode)(x) for mode in ("int", "count")],
+        layers.IntegerLookup(vocabulary=[4, 2], mask_token=0, num_oov_indices=2)(ids),
+        layers.IntegerLookup(vocabulary=[4, 2], mask_token=0, output_mode="multi_hot")(ids),
+        layers.IntegerLookup(vocabulary=[40, 20], invert=True)(ids),
+        layers.StringLookup(vocabulary=["b", "a"], mask_token="")(words),
+    ]
+
+
+@case(f32(B, 4), f32(B, 4))
+def nested_models(k, layers, x, y):
+    shared, frozen = layers.Dense(4), layers.Dense(4, trainable=False)
+    inner = k.Sequential([k.Input((4,)), frozen, layers.BatchNormalization(), layers.Dense(4)])
+    a, b = k.Input((4,)), k.Input((4,))
+    tower = k.Model([a, b], [inner(shared(a)), shared(layers.BatchNormalization()(b))])
+    return tower(tower([x, y]))
+
+
+def shared_operations(m, x, y):
+    return [
+        [x + y, x - 2, 2 - x, x * np.float32([1, 2, 3, 4]), x / 3, x**2, -x, abs(x), x // 0.3, x % 0.3],
+        [x < y, x <= 0.1, x > y, x >= y, (x > 0) & (y > 0), (x > 0) | (y > 0), ~(x > 0)],
+        [x[:, 1], x[:, :, ::-2], x[:, None, 1:, -1]],
+        [getattr(m, name)(x) for name in ["sign", "square", "exp", "expm1", "floor", "ceil", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf"]],
+        [getattr(m, name)(x + 2) for name in ["log", "log1p", "sqrt", "rsqrt", "reciprocal", "sigmoid", "softplus", "log_sigmoid"]],
+        [getattr(m, name)(x, y) for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]],
+        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, 1), m.argmin(x, -1), m.cumsum(x, 1)],
+    ]
+
+
+def keras3_operations(ops, x, y):
+    whole = ops.cast(x * 3, "int32")
+    return [
+        [getattr(ops, name)(x) for name in ["arcsin", "arccos", "arctan", "isnan", "stop_gradient", "zeros_like", "ones_like"]],
+        [getattr(ops, name)(x) for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "glu", "silu", "softsign"]],
+        [getattr(ops, name)(x) for name in ["hard_sigmoid", "hard_silu", "hard_tanh", "softmax", "log_softmax", "normalize"]],
+        [getattr(ops, name)(x, 1) for name in ["sum", "mean", "prod", "max", "amax", "min", "amin", "var", "std", "logsumexp", "flip"]],
+        [keras.activations.relu(x, 0.1), ops.arctan2(x, y), ops.clip(x, -0.2, 0.4), ops.where(x > y, x, 0.5)],
+        [ops.any(x > 0, 1), ops.all(x > 0, (1, 2), True), whole * 0.5, whole / 2, ops.convert_to_tensor(x, "float64")],
+        [ops.matmul(x, ops.swapaxes(y, 1, 2)), ops.einsum("bij,bkj->bik", x, y), ops.moveaxis(x, 1, 2)],
+        [ops.reshape(x, (-1, 12)), ops.transpose(x, (0, 2, 1)), ops.squeeze(ops.expand_dims(x, 1), 1)],
+        [ops.concatenate([x, y], 1), ops.stack([x, y], 2), ops.split(x, 2, 2), ops.split(x, [1], 1)],
+        [x[..., 1], ops.unstack(x, 3, 1)],
+        [ops.take(x, [2, -1], 2), ops.tile(x, (1, 2, 1)), ops.repeat(x, 2, 1), ops.one_hot(abs(whole), 4)],
+        [ops.pad(x, ((0, 0), (1, 0), (0, 2)), constant_values=2), ops.broadcast_to(ops.sum(x), (2, 2))],
+    ]
+
+
+def keras2_operations(x, y):
+    m, nn = tf.math, tf.nn
+    return [
+        [op(x) for op in (m.asin, m.acos, m.atan, m.is_nan, tf.stop_gradient, tf.zeros_like, tf.ones_like)],
+        [op(x) for op in (nn.relu, nn.relu6, nn.leaky_relu, nn.elu, nn.selu, nn.gelu, nn.silu, nn.softsign)],
+        [op(x) for op in (nn.softmax, nn.log_softmax, tf.identity, tf.convert_to_tensor)],
+        [getattr(m, f"reduce_{name}")(x, 1) for name in ["sum", "mean", "prod", "max", "min", "variance", "std", "logsumexp"]],
+        [m.atan2(x, y), m.squared_difference(x, y), m.l2_normalize(x, -1)],
+        [tf.clip_by_value(x, -0.2, 0.4), tf.where(x > y, x, 0.5), tf.reduce_any(x > 0, 1), tf.reduce_all(x > 0, 1)],
+        [tf.matmul(x, y, transpose_b=True), tf.reshape(x, [tf.shape(x)[0], 12]), tf.transpose(x, (0, 2, 1))],
+        [tf.squeeze(tf.expand_dims(x, 1), 1), tf.concat([x, y], 1), tf.stack([x, y], 2), tf.split(x, [1, -1], 2)],
+        [tf.gather(x, [2, 0], axis=2), tf.tile(x, (1, 2, 1)), tf.repeat(x, 2, 1), tf.reverse(x, [1])],
+        [tf.one_hot(tf.cast(abs(x) * 3, tf.int32), 4), tf.pad(x, [[0, 0], [1, 0], [0, 2]], "REFLECT")],
+        [tf.unstack(x, 3, 1), nn.space_to_depth(nn.depth_to_space(x[:, None], 2), 2)],
+        [tf.broadcast_to(x[:, :1], tf.shape(y)), tf.image.resize(x[:, :, :, None], (5, 6))],
+    ]
+
+
+@case(f32(B, 3, 4, lo=-1, hi=1), f32(B, 3, 4, lo=-1, hi=1))
+def operations(k, _, x, y):
+    if k is keras:
+        return [shared_operations(keras.ops, x, y), keras3_operations(keras.ops, x, y)]
+    return [shared_operations(tf.math, x, y), keras2_operations(x, y)]

@@ -1,0 +1,31 @@
+"""Every layer, in both versions of Keras and both file formats."""
+
+import functools
+
+import pytest
+
+from harness import run_cli
+from keras_models.keras_files import VERSIONS, check_files, classes_in, randomize
+from keras_models.layer_cases import CASES
+
+
+@functools.cache
+def model_of(name, version):
+    return randomize(CASES[name].model(VERSIONS[version]))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", CASES)
+def test_layers(name, version, tmp_path):
+    check_files(model_of(name, version), CASES[name].inputs, tmp_path, **CASES[name].options)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_layer_has_a_case(version):
+    listed = run_cli(["ops", "--keras"]).stdout.split()
+    assert "Dense" in listed
+    prefix = {"keras2": "tf.", "keras3": "keras.ops."}[version]
+    layers = VERSIONS[version].layers
+    wanted = {name for name in listed if hasattr(layers, name)} - {"GroupedQueryAttention"}  # An alias.
+    wanted |= {name for name in listed if name.startswith(prefix)}
+    assert wanted - set().union(*(classes_in(model_of(name, version)) for name in CASES)) == set()
