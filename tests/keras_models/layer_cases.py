@@ -266,9 +266,32 @@ def shared_operations(m, x, y):
         [x + y, x - 2, 2 - x, x * np.float32([1, 2, 3, 4]), x / 3, x**2, -x, abs(x), x // 0.3, x % 0.3],
         [x < y, x <= 0.1, x > y, x >= y, (x > 0) & (y > 0), (x > 0) | (y > 0), ~(x > 0)],
         [x[:, 1], x[:, :, ::-2], x[:, None, 1:, -1]],
-        [getattr(m, name)(x) for name in ["sign", "square", "exp", "expm1", "floor", "ceil", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf"]],
-        [getattr(m, name)(x + 2) for name in ["log", "log1p", "sqrt", "rsqrt", "reciprocal", "sigmoid", "softplus", "log_sigmoid"]],
-        [getattr(m, name)(x, y) for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]],
+        [
+            getattr(m, name)(x)
+            for name in [
+                "sign",
+                "square",
+                "exp",
+                "expm1",
+                "floor",
+                "ceil",
+                "sin",
+                "cos",
+                "tan",
+                "sinh",
+                "cosh",
+                "tanh",
+                "erf",
+            ]
+        ],
+        [
+            getattr(m, name)(x + 2)
+            for name in ["log", "log1p", "sqrt", "rsqrt", "reciprocal", "sigmoid", "softplus", "log_sigmoid"]
+        ],
+        [
+            getattr(m, name)(x, y)
+            for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]
+        ],
         [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, 1), m.argmin(x, -1), m.cumsum(x, 1)],
     ]
 
@@ -276,10 +299,22 @@ def shared_operations(m, x, y):
 def keras3_operations(ops, x, y):
     whole = ops.cast(x * 3, "int32")
     return [
-        [getattr(ops, name)(x) for name in ["arcsin", "arccos", "arctan", "isnan", "stop_gradient", "zeros_like", "ones_like"]],
-        [getattr(ops, name)(x) for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "glu", "silu", "softsign"]],
-        [getattr(ops, name)(x) for name in ["hard_sigmoid", "hard_silu", "hard_tanh", "softmax", "log_softmax", "normalize"]],
-        [getattr(ops, name)(x, 1) for name in ["sum", "mean", "prod", "max", "amax", "min", "amin", "var", "std", "logsumexp", "flip"]],
+        [
+            getattr(ops, name)(x)
+            for name in ["arcsin", "arccos", "arctan", "isnan", "stop_gradient", "zeros_like", "ones_like"]
+        ],
+        [
+            getattr(ops, name)(x)
+            for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "glu", "silu", "softsign"]
+        ],
+        [
+            getattr(ops, name)(x)
+            for name in ["hard_sigmoid", "hard_silu", "hard_tanh", "softmax", "log_softmax", "normalize"]
+        ],
+        [
+            getattr(ops, name)(x, 1)
+            for name in ["sum", "mean", "prod", "max", "amax", "min", "amin", "var", "std", "logsumexp", "flip"]
+        ],
         [keras.activations.relu(x, 0.1), ops.arctan2(x, y), ops.clip(x, -0.2, 0.4), ops.where(x > y, x, 0.5)],
         [ops.any(x > 0, 1), ops.all(x > 0, (1, 2), True), whole * 0.5, whole / 2, ops.convert_to_tensor(x, "float64")],
         [ops.matmul(x, ops.swapaxes(y, 1, 2)), ops.einsum("bij,bkj->bik", x, y), ops.moveaxis(x, 1, 2)],
@@ -297,7 +332,10 @@ def keras2_operations(x, y):
         [op(x) for op in (m.asin, m.acos, m.atan, m.is_nan, tf.stop_gradient, tf.zeros_like, tf.ones_like)],
         [op(x) for op in (nn.relu, nn.relu6, nn.leaky_relu, nn.elu, nn.selu, nn.gelu, nn.silu, nn.softsign)],
         [op(x) for op in (nn.softmax, nn.log_softmax, tf.identity, tf.convert_to_tensor)],
-        [getattr(m, f"reduce_{name}")(x, 1) for name in ["sum", "mean", "prod", "max", "min", "variance", "std", "logsumexp"]],
+        [
+            getattr(m, f"reduce_{name}")(x, 1)
+            for name in ["sum", "mean", "prod", "max", "min", "variance", "std", "logsumexp"]
+        ],
         [m.atan2(x, y), m.squared_difference(x, y), m.l2_normalize(x, -1)],
         [tf.clip_by_value(x, -0.2, 0.4), tf.where(x > y, x, 0.5), tf.reduce_any(x > 0, 1), tf.reduce_all(x > 0, 1)],
         [tf.matmul(x, y, transpose_b=True), tf.reshape(x, [tf.shape(x)[0], 12]), tf.transpose(x, (0, 2, 1))],
