@@ -27,7 +27,7 @@ constexpr int kDeepestNesting = 100;
 // What protoc makes of proto/tensorflow.proto. Reflection is all that the text parser needs, so no classes are
 // generated.
 constexpr unsigned char kDescriptorSet[] = {
-    // NOLINT(modernize-avoid-c-arrays): its length is deduced.
+// NOLINT(modernize-avoid-c-arrays): its length is deduced.
 #include "tensorflow_descriptors.inc"
 };
 
