@@ -21,7 +21,19 @@ bool AnyComplex(const Values& values) {
   return std::ranges::any_of(values, [](const Value* value) { return value && IsComplex(value->dtype()); });
 }
 
-// ONNX Runtime has no complex tensors, so they cross the model's boundary as floats with a last axis of 2.
+void RefuseComplexBoundary(const Graph& model) {
+  std::vector<std::string> names;
+  for (const Value* input : model.inputs()) {
+    if (IsComplex(input->dtype())) names.push_back(input->name());
+  }
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    if (IsComplex(model.outputs()[i]->dtype())) names.push_back(model.output_names().at(i));
+  }
+  if (names.empty()) return;
+  Refuse("ONNX Runtime has no complex inputs or outputs, as ", QuotedList(names),
+         " would be; --complex-as-pairs makes them floats with a last axis of 2: real, then imaginary");
+}
+
 Value* AddModelInput(const Value& input, Builder& b) {
   if (IsHandle(input.dtype()))
     Refuse("input ", Quoted(input.name()), " has type ", input.dtype(), ", which ONNX lacks");
@@ -71,9 +83,6 @@ std::unique_ptr<Graph> Lowerer::LowerModel(const Graph& model) {
   auto graph = std::make_unique<Graph>(Dialect::kOnnx);
   Builder b(*graph, target_);
   lowered_.assign(model.NextValueId(), nullptr);
-  if (AnyComplex(model.inputs()) || AnyComplex(model.outputs())) {
-    diagnostics_.Note("complex inputs and outputs are floats with a last axis of 2: real, then imaginary");
-  }
 
   Values inputs;
   for (const Value* input : model.inputs()) inputs.push_back(AddModelInput(*input, b));
@@ -82,6 +91,7 @@ std::unique_ptr<Graph> Lowerer::LowerModel(const Graph& model) {
 
   std::vector<std::string> names = model.output_names();
   if (std::ranges::count(outputs, nullptr) == 0) {
+    if (!options_.complex_as_pairs) RefuseComplexBoundary(model);
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = AsModelOutput(outputs[i], names.at(i), b);
   } else {
     outputs.clear();

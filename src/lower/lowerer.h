@@ -18,6 +18,8 @@ struct LowerOptions {
   std::map<std::string, std::string> custom_ops{};
   // Nodes that fail are kept as custom ops too, and still reported.
   bool keep_failed_nodes = false;
+  // Complex inputs and outputs become floats with a last axis of 2, instead of being refused.
+  bool complex_as_pairs = false;
 };
 
 // Builds a fresh ONNX graph from a TensorFlow one, which it leaves unchanged.

@@ -210,3 +210,11 @@ def test_completion_and_the_man_page_know_the_flags():
     script += "COMP_WORDS=(tf2onnx-cpp convert --saved); COMP_CWORD=2; _tf2onnx_cpp; echo ${COMPREPLY[@]}"
     assert subprocess.check_output(["bash", "-c", script], text=True) == "--saved-model\n"
     assert r"\-\-output\-dir" in run_cli(["manual"]).stdout
+
+
+def test_a_complex_output_needs_a_flag(tmp_path, out):
+    graph = save_graph(tmp_path / "g.pb", tf.signal.rfft, x=[8])
+    result = convert([graph, "-o", out])
+    assert result.returncode == 1
+    assert "'y:0' would be; --complex-as-pairs" in result.stderr
+    assert convert([graph, "-o", out, "--complex-as-pairs"]).returncode == 0

@@ -105,6 +105,7 @@ def _verify(
         expected = [models.flat_tensors(reference(*map(tf.constant, arrays, dtypes))) for arrays in runs]
     if rerun.no_optimize and "--no-optimize" not in flags:
         flags = [*flags, "--no-optimize"]
+    flags = [*flags, "--complex-as-pairs"]
     onnx_model = None
     for opset in opsets or [rerun.opset or DEFAULT_OPSET]:
         output = folder / f"opset{opset}.onnx"
