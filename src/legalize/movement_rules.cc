@@ -1,6 +1,7 @@
 // Shapes, slices, padding and ranges.
 
 #include <algorithm>
+#include <numeric>
 
 #include "legalize/rules.h"
 #include "schema/target.h"
@@ -30,6 +31,61 @@ bool ZerosCopyZeros(const Value* x, const Value* shape) {
     if (!is_only_suspect && (dim == 0 || !Dim::ExactDiv(x->dim(axis), dim))) return false;
   }
   return true;
+}
+
+// What -1 stands for in `shape`, whose other elements are `sizes`. Null where a size that may be zero is not that of
+// an axis of `x`: TensorFlow's answer for an empty tensor then contradicts the one that shape inference has given.
+Value* InferredSize(Value* x, Value* shape, Shape sizes, Builder& b) {
+  if (!x->has_rank()) {
+    const auto nonzero_product = [&](Value* dims) { return b.Reduce("ReduceProd", b.Max(dims, 1), {0}); };
+    Value* has_zero = b.Equal(b.Reduce("ReduceProd", shape, {0}), 0);
+    return b.Div(b.Where(has_zero, nonzero_product(b.ShapeOf(x)), b.SizeOf(x)), nonzero_product(shape));
+  }
+  Value* product = b.Int(1);
+  int64_t factor = 1;
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    if (const auto kept = std::ranges::find(sizes, x->dim(axis)); kept != sizes.end()) {
+      sizes.erase(kept);
+    } else if (x->dim(axis).is_static()) {
+      factor *= x->dim(axis).value();
+    } else {
+      product = b.Mul(product, b.ShapeOf(x, axis, axis + 1));
+    }
+  }
+  const Dim divisor = ElementCount(sizes);
+  if (!divisor.is_static() || divisor == 0) return nullptr;
+  const int64_t common = std::gcd(factor, divisor.value());
+  return b.Div(b.Mul(product, factor / common), divisor.value() / common);
+}
+
+// Beside a zero, ONNX has no answer for -1. TensorFlow leaves the zeros out on both sides, so -1 is worked out here.
+Values ReshapeWithoutInference(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  Value* shape = node.input(1);
+  std::optional<Shape> sizes = shape->Elements();
+  if (!sizes || !node.attrs().Bool("allowzero", false)) return {};
+  Ints is_inferred;
+  for (const Dim& size : *sizes) is_inferred.push_back(size == -1 ? 1 : 0);
+  const auto lacks_zeros = [](const Shape& dims) {
+    return std::ranges::all_of(dims, [](const Dim& dim) { return dim.IsAtLeast(1); });
+  };
+  if (std::erase(*sizes, Dim(-1)) != 1 || lacks_zeros(*sizes) || (x->has_rank() && lacks_zeros(x->shape()))) return {};
+
+  Value* inferred = InferredSize(x, shape, *sizes, b);
+  if (inferred == nullptr) return {};
+  const Node* concat = shape->ProducerIf("Concat");
+  std::vector<Operand> parts;
+  bool is_replaced = false;
+  for (Value* part : concat != nullptr ? concat->inputs() : Values{shape}) {
+    const std::optional<Ints> numbers = part->ConstantInts();
+    if (!numbers) parts.emplace_back(part);
+    for (const int64_t size : numbers.value_or(Ints{})) {
+      is_replaced |= size == -1;
+      parts.push_back(size == -1 ? Operand(inferred) : Operand(size));
+    }
+  }
+  Value* mask = b.Constant(Tensor::FromInts(DType::kBool, {std::ssize(is_inferred)}, is_inferred));
+  return {b.Reshape(x, is_replaced ? b.Vector(parts) : b.Where(mask, inferred, shape))};
 }
 
 // Before opset 14, a zero in the shape copies a dimension of the input. An empty input first gets a shape of all zeros.
@@ -213,6 +269,7 @@ Value* PadAsConcat(const Node& node, Builder& b) {
 
 void AddMovementRules(PatternSet& rules) {
   rules.Add("Shape", ShapeRange);
+  rules.Add("Reshape", ReshapeWithoutInference);
   rules.Add("Reshape", ReshapeAllowingZero);
   rules.Add("Slice", SliceWithOperands);
   rules.Add("Split", Split);

@@ -81,6 +81,7 @@ Values KeepRangeOutOfSlice(Node& node, Builder& b) {
 Values FillInsteadOfReshapingNothing(Node& node, Builder& b) {
   const std::optional<Shape> dims = node.input(1)->Elements();
   if (!dims || !node.attrs().Bool("allowzero", false) || std::ranges::count(*dims, Dim(0)) == 0) return {};
+  if (std::ranges::count(*dims, Dim(-1)) > 0) return {};  // Another rule works that out first.
   return {b.Fill(node.input(1), node.output()->dtype(), 0)};
 }
 

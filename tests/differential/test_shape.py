@@ -48,6 +48,18 @@ def test_reshape():
     check(lambda x: (tf.reshape(x, [0, 5]), tf.reshape(x, [-1, 2])), f32(3, 0))
 
 
+@pytest.mark.parametrize("flags", [[], ["--no-optimize"]])
+def test_reshape_infers_a_size_beside_zero(flags):
+    def fn(x):
+        rows, height = tf.shape(x)[0], tf.shape(x)[1]
+        shapes = [[rows, -1], [rows, -1, 3], [-1, 2, rows], [height, rows, 4, -1]]
+        return [tf.reshape(x, shape) for shape in shapes]
+
+    check(fn, f32(E, N, 2 * M, 6), opsets=(9, 13, 18), flags=flags)
+    check(lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), f32(E, N, 6, shape=None), flags=flags)
+    check(lambda x: tf.reshape(x, [0, -1, 2]), f32(0, N, 6), flags=flags)
+
+
 def test_expand_dims():
     check(lambda x: [tf.expand_dims(x, axis) for axis in (0, 1, -1, -3, [2])], f32(N, 3), opsets=(9, 18))
     check(lambda x: tf.reshape(tf.expand_dims(x, -2)[:, 0], [-1, 3]), f32(N, 3, shape=None))
