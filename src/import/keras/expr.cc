@@ -15,7 +15,7 @@ constexpr size_t kMostNodes = 500'000;
 constexpr int64_t kHighestRank = 32;
 constexpr int64_t kMostParts = 10'000;
 
-const Expr& Present(const Expr& x) {
+Expr Present(const Expr& x) {
   if (!x) Unreadable("an input tensor is missing");
   return x;
 }

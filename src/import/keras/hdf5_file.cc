@@ -20,9 +20,19 @@ constexpr uint64_t kUnpackedAllowance = uint64_t{1} << 26U;
 constexpr uint64_t kHighestRatio = 20;
 
 // HDF5 is loaded on first use: with the libraries that it needs, it would slow every start.
-void* FindInHdf5(const char* symbol) {
+const SharedLibrary& Hdf5Library() {
   static const SharedLibrary kLibrary({"libhdf5.so.320", TF2ONNX_HDF5_PATH});
-  void* address = kLibrary.Find(symbol);
+  return kLibrary;
+}
+
+// For destructors, so it does not throw.
+void Release(hid_t id) {
+  static const auto release = reinterpret_cast<decltype(&H5Idec_ref)>(Hdf5Library().Find("H5Idec_ref"));
+  if (release != nullptr) release(id);
+}
+
+void* FindInHdf5(const char* symbol) {
+  void* address = Hdf5Library().Find(symbol);
   if (address == nullptr) Unreadable("Keras files need the HDF5 library, which is not installed");
   return address;
 }
@@ -43,7 +53,7 @@ class Handle {
   explicit Handle(hid_t id) : id_(Checked(id)) {}
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
-  ~Handle() { HDF5(H5Idec_ref)(id_); }
+  ~Handle() { Release(id_); }
   hid_t operator*() const { return id_; }
 
  private:
@@ -110,12 +120,12 @@ Hdf5File::Hdf5File(Bytes contents) : contents_(std::move(contents)) {
   try {
     ListObjects();
   } catch (const Error&) {
-    HDF5(H5Idec_ref)(file_);
+    Release(file_);
     throw;
   }
 }
 
-Hdf5File::~Hdf5File() { HDF5(H5Idec_ref)(file_); }
+Hdf5File::~Hdf5File() { Release(file_); }
 
 // The visit lists links of every kind, but descends only through hard ones.
 void Hdf5File::ListObjects() {
