@@ -128,13 +128,14 @@ bool AlwaysRuns(const Node& loop) {
 
 bool BroadcastsSurely(const Node& node) {
   const Value* result = node.output();
-  return result->has_rank() && std::ranges::all_of(node.inputs(), [&](const Value* input) {
-           const int64_t rank = input->has_rank() ? input->rank() : 0;
-           for (int64_t back = 1; back <= rank; ++back) {
-             if (input->dim(-back) != 1 && input->dim(-back) != result->dim(-back)) return false;
-           }
-           return input->has_rank();
-         });
+  if (!result->has_rank()) return false;
+  for (const Value* input : node.inputs()) {
+    if (!input->has_rank()) return false;
+    for (int64_t back = 1; back <= input->rank(); ++back) {
+      if (input->dim(-back) != 1 && input->dim(-back) != result->dim(-back)) return false;
+    }
+  }
+  return true;
 }
 
 // Outside the loop a node runs even where the body would not, as x[0] must not for an empty x.

@@ -233,7 +233,7 @@ class Translator {
 
   Ref Read(int64_t index, Numbers numbers) {
     const TensorInfo& tensor = Info(index);
-    const Ref held = Held(index);
+    Ref held = Held(index);
     if (!tensor.quantization || numbers == Numbers::kMoved) return held;
     if (context_.dequantize) return numbers == Numbers::kStored ? Quantized(held, tensor) : held;
     if (numbers == Numbers::kStored) return held;

@@ -42,7 +42,7 @@ Values Gather(OpContext& op) {
 Values Reshape(OpContext& op) {
   Value* shape = OptionalOperand(op, 1);
   if (shape == nullptr || (shape->has_rank() && shape->rank() != 1)) {
-    const Ints dims = op.IntList("new_shape");
+    const Ints& dims = op.IntList("new_shape");
     shape = op.builder().Vector(dims == Ints{0} ? Ints() : dims);
   }
   return op.LowerAs("Reshape", {op.Input(0), shape});
