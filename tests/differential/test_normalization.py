@@ -107,6 +107,10 @@ def test_activations_and_their_gradients(dtype):
     check(activations, np.array([-100, -7, -0.5, 0, 0.5, 6, 7, 100], dtype))
 
 
+def test_softplus_gradient():
+    check(lambda gradient, x: raw.SoftplusGrad(gradients=gradient, features=x), f32(N, 3), f32(N, 3, lo=-9, hi=9))
+
+
 def test_rectifiers_of_integers():
     check(lambda x: (tf.nn.relu(x), tf.nn.relu6(x)), i32(N, 9, lo=-9, hi=9))
 

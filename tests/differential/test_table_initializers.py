@@ -24,6 +24,17 @@ def test_computed_entries_in_v1():
     check_v1(lookup, WORDS)
 
 
+def test_table_behind_a_reference():
+    def lookup(x):
+        table = tf.raw_ops.HashTable(key_dtype=tf.int64, value_dtype=tf.float32)
+        initialize = tf.raw_ops.InitializeTable(table_handle=table, keys=np.int64([1, 3]), values=[0.5, 2.5])
+        v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, initialize)
+        found = tf.raw_ops.LookupTableFind(table_handle=table, keys=x, default_value=-1.0)
+        return found, tf.raw_ops.LookupTableSize(table_handle=table)
+
+    check_v1(lookup, i64(N, 4, lo=0, hi=5))
+
+
 def test_initializer_op():
     def lookup(x):
         table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.float32)

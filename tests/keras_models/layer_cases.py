@@ -292,7 +292,8 @@ def shared_operations(m, x, y):
             getattr(m, name)(x, y)
             for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]
         ],
-        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, 1), m.argmin(x, -1), m.cumsum(x, 1)],
+        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, 1), m.argmin(x, -1)],
+        [m.cumsum(x, axis=1)],  # Keras 2 can drop a positional axis when it saves this call.
     ]
 
 

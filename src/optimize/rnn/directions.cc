@@ -199,6 +199,8 @@ void MergeDirections(Graph& graph, const Target& target) {
   PatternSet patterns;
   patterns.Add({"Slice", "ReverseSequence"}, CancelReversals);
   patterns.Add("Concat", ConcatenateDirections);
+  // The two directions were built apart, so what they share must be merged first.
+  ApplyPatterns(graph, {}, target);
   ApplyPatterns(graph, patterns, target);
 
   constexpr size_t kMostCandidates = 16;
