@@ -67,7 +67,8 @@ std::vector<std::string> ToArguments(const Json& defaults, const Json& own) {
 Job ReadModel(const Json& entry, const Json& defaults, const fs::path& folder) {
   const Json model = entry.is_string() ? Json{{"path", entry}} : entry;
   CheckKeys(model, {"path", "output", "options"});
-  if (!Member(model, "path").is_string() || model["path"] == "") UsageError("'path' must name a model");
+  if (!Member(model, "path").is_string() || model["path"].get<std::string>().empty())
+    UsageError("'path' must name a model");
   const auto path = model["path"].get<std::string>();
 
   std::string output = ContainedPath(path);
