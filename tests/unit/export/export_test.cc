@@ -90,7 +90,8 @@ TEST_F(Export, CopiesOutputsThatNoNodeOfTheirGraphGives) {
 }
 
 TEST_F(Export, GivesTheSameBytesWithAnyNumberOfThreads) {
-  EXPECT_EQ(WriteLayers({.path = Path("one"), .jobs = 1}).bytes, Contents("one").size());
+  const uint64_t bytes = WriteLayers({.path = Path("one"), .jobs = 1}).bytes;
+  EXPECT_EQ(bytes, Contents("one").size());
   WriteLayers({.path = Path("four"), .jobs = 4});
   EXPECT_TRUE(Contents("one") == Contents("four"));
 }
