@@ -68,7 +68,7 @@ std::string WithoutExtension(const std::string& name) { return name.substr(0, na
 
 // The prefix of the checkpoint whose index or data shard is called `name`.
 std::optional<std::string> PrefixOfWeights(const std::string& name) {
-  const std::string prefix = WithoutExtension(name);
+  std::string prefix = WithoutExtension(name);
   const std::string_view extension = std::string_view(name).substr(prefix.size());
   if (extension == ".index" || (extension.starts_with(".data-") && absl::StrContains(extension, "-of-"))) return prefix;
   return std::nullopt;

@@ -45,7 +45,7 @@ uint64_t TakeVarint(std::string_view& input) {
 
 std::string_view TakeBytes(std::string_view& input, uint64_t size) {
   if (size > input.size()) Truncated();
-  const std::string_view taken(input.data(), size);
+  const std::string_view taken = input.substr(0, size);
   input.remove_prefix(size);
   return taken;
 }

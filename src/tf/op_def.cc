@@ -152,8 +152,8 @@ bool Allows(std::string_view families, DType dtype) {
   return families.empty() || has(FamilyOf(dtype)) || (IsInteger(dtype) && has('q'));
 }
 
-const Attrs& HolderOf(std::string_view name, const Attrs& attrs, const Attrs& defaults) {
-  return attrs.Has(name) ? attrs : defaults;
+const Attrs* HolderOf(std::string_view name, const Attrs* attrs, const Attrs* defaults) {
+  return attrs->Has(name) ? attrs : defaults;
 }
 
 }  // namespace
@@ -168,10 +168,10 @@ Attrs OpDef::Complete(const Attrs& attrs) const {
 
 int64_t OpDef::LengthOf(const OpArg& arg, const Attrs& attrs) const {
   if (arg.is_type_list) {
-    return std::ssize(HolderOf(arg.type_attr, attrs, defaults).DataTypeList(arg.type_attr));
+    return std::ssize(HolderOf(arg.type_attr, &attrs, &defaults)->DataTypeList(arg.type_attr));
   }
   if (arg.count_attr.empty()) return 1;
-  const int64_t count = HolderOf(arg.count_attr, attrs, defaults).Int(arg.count_attr);
+  const int64_t count = HolderOf(arg.count_attr, &attrs, &defaults)->Int(arg.count_attr);
   if (count < 0 || count > kMostOutputs) {
     Unreadable("attribute ", Quoted(arg.count_attr), " asks for ", count, " outputs; the limit is ", kMostOutputs);
   }
@@ -190,7 +190,7 @@ std::vector<const OpArg*> OpDef::ArgsOfInputs(size_t count, const Attrs& attrs) 
     size_t length = arg.is_list() ? count - singles : 1;
     if (arg.is_list() && lists > 1) {
       const std::string& name = arg.is_type_list ? arg.type_attr : arg.count_attr;
-      if (!HolderOf(name, attrs, defaults).Has(name)) return {};
+      if (!HolderOf(name, &attrs, &defaults)->Has(name)) return {};
       length = static_cast<size_t>(LengthOf(arg, attrs));
     }
     args.insert(args.end(), length, &arg);
@@ -222,7 +222,7 @@ void OpDef::CheckInputs(const std::vector<DType>& input_types, const Attrs& attr
 std::vector<DType> OpDef::OutputTypes(const Attrs& attrs) const {
   std::vector<DType> types;
   for (const OpArg& output : outputs) {
-    const Attrs& holder = HolderOf(output.type_attr, attrs, defaults);
+    const Attrs& holder = *HolderOf(output.type_attr, &attrs, &defaults);
     if (output.is_type_list) {
       const std::vector<DType>& list = holder.DataTypeList(output.type_attr);
       types.insert(types.end(), list.begin(), list.end());

@@ -21,8 +21,6 @@ struct OpArg {
 
   bool is_list() const { return is_type_list || !count_attr.empty(); }
 };
-using OutputArg = OpArg;
-
 // tools/scripts/generate_op_defs.py lists the letters.
 struct AttrDef {
   char kind = 0;

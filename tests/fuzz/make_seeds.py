@@ -4,8 +4,10 @@ import re
 import tempfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
+import tf_keras
 
 from formats import test_tfjs_files as tfjs
 from harness import ROOT, N, f32, models, seeds
@@ -65,6 +67,18 @@ def write_module(folder):
     return models.trace(lambda x: x * scale, IMAGE, folder).args[1]
 
 
+def keras_models(library):
+    """Their widths suit the weights that ImportKerasConfig makes up."""
+    layers = library.layers
+    image = library.Input([8, 8, 12])
+    x = layers.UpSampling2D(2)(layers.MaxPooling2D(2)(layers.Cropping2D(1)(layers.ZeroPadding2D(1)(image))))
+    x = layers.Concatenate(axis=1)([layers.BatchNormalization()(x), x * 2.0])
+    yield "image", library.Model(image, layers.Softmax()(layers.Flatten()(layers.Permute([2, 1, 3])(x))))
+    recurrent = layers.Bidirectional(layers.SimpleRNN(12, return_sequences=True), merge_mode="sum")
+    text = [layers.Embedding(12, 12, mask_zero=True), recurrent, layers.TimeDistributed(layers.Dense(12, "relu"))]
+    yield "text", library.Sequential([library.Input([5]), *text, layers.LayerNormalization(), layers.Reshape([-1, 6])])
+
+
 WRITERS = {
     "network": lambda folder: models.trace(network, IMAGE, folder).args[1],
     "arrays": lambda folder: models.trace(arrays, IMAGE, folder).args[1],
@@ -88,6 +102,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             for target, contents in seeds.seeds_of(writer(Path(folder))):
                 seeds.write(CORPUS, target, contents, f"seed_{name}")
+    for version, library in {2: tf_keras, 3: keras}.items():
+        for name, model in keras_models(library):
+            seeds.write(CORPUS, "keras_config", model.to_json().encode(), f"seed_keras{version}_{name}")
     for source in ["ir/ir_test.cc", "optimize/loops_test.cc", "tf/normalize_test.cc"]:
         graphs = re.findall(r'R"\(\s*(\w+ graph\(.*?)\)"', (ROOT / "tests/unit" / source).read_text(), re.DOTALL)
         for number, text in enumerate(graphs[:2]):
