@@ -94,14 +94,25 @@ Values GatherStringsSingly(Node& node, Builder& b) {
   return {b.Gather(b.Reshape(x, {-1}), b.Gather(positions, node.input(1), axis), -1)};
 }
 
-// The runtime fuses Gelu's tanh formula into a kernel that refuses scalars.
-Values KeepScalarOutOfGelu(Node& node, Builder& b) {
+// Whether (1 + tanh) is multiplied by a product, such as x / 2, that something else reads too.
+bool MeetsSharedProduct(const Value* tanh) {
+  if (!tanh->HasOneUse() || !tanh->uses()[0].user->Is("Add")) return false;
+  const Value* gate = tanh->uses()[0].user->output();
+  if (!gate->HasOneUse() || !gate->uses()[0].user->Is("Mul")) return false;
+  const Value* other = gate->uses()[0].user->input(gate->uses()[0].index == 0 ? 1 : 0);
+  const Node* product = other->ProducerIf("Mul");
+  return product != nullptr && !other->HasOneUse() &&
+         (product->input(0)->ConstantScalar() == 0.5 || product->input(1)->ConstantScalar() == 0.5);
+}
+
+// The runtime fuses Gelu's tanh formula into a kernel that refuses scalars, and deletes x / 2 even if it is shared.
+Values KeepGeluUnfused(Node& node, Builder& b) {
   Value* x = node.input(0);
   const Node* factor = x->ProducerIf("Mul");
   const auto is_gelu_factor = [](const Value* operand) {
     return std::abs(operand->ConstantScalar().value_or(0) - std::sqrt(2 / std::numbers::pi)) < 1e-3;
   };
-  if ((x->has_rank() && x->rank() > 0) || factor == nullptr) return {};
+  if (factor == nullptr || (x->has_rank() && x->rank() > 0 && !MeetsSharedProduct(node.output()))) return {};
   const auto holds_factor = [&](const Value* operand) {
     const Node* inner = operand->ProducerIf("Mul");
     return is_gelu_factor(operand) || (inner != nullptr && std::ranges::any_of(inner->inputs(), is_gelu_factor));
@@ -115,6 +126,37 @@ Values KeepFloat64OutOfQuickGelu(Node& node, Builder& b) {
   for (const size_t index : {0, 1}) {
     Value* gate = node.input(index);
     if (gate->dtype() == DType::kFloat64 && gate->ProducerIf("Sigmoid")) node.SetInput(index, Hidden(gate, b));
+  }
+  return {};
+}
+
+// Whether `mean` is the variance or mean square of a Cast from integers or booleans.
+bool MeasuresConvertedIntegers(const Node& mean) {
+  const Node* source = mean.input(0)->ProducerIf("Pow");
+  if (source == nullptr) return false;
+  if (const Node* centered = source->input(0)->ProducerIf("Sub")) source = centered;
+  const Node* cast = source->input(0)->ProducerIf("Cast");
+  return cast != nullptr && !IsFloat(cast->input(0)->dtype());
+}
+
+// The runtime fuses the formula of layer normalization into a kernel that is wrong for float64, and drops a Cast before
+// it from any type.
+Values KeepLayerNormUnfused(Node& node, Builder& b) {
+  const Node* sum = node.input(0)->ProducerIf("Add");
+  const auto would_fail = [](const Value* operand) {
+    const Node* mean = operand->ProducerIf("ReduceMean");
+    return mean != nullptr && (operand->dtype() == DType::kFloat64 || MeasuresConvertedIntegers(*mean));
+  };
+  if (sum != nullptr && std::ranges::any_of(sum->inputs(), would_fail)) node.SetInput(0, Hidden(node.input(0), b));
+  return {};
+}
+
+// The runtime folds a batch norm into a MatMul across reshapes and Transposes, even if the model returns their results.
+Values KeepBatchNormOutOfMatMul(Node& node, Builder& b) {
+  const Node* source = node.input(0)->producer();
+  while (source != nullptr && (source->Is("Reshape") || source->Is("Transpose"))) source = source->input(0)->producer();
+  if (source != nullptr && source->Is("MatMul") && source->input(1)->constant() != nullptr) {
+    node.SetInput(0, Hidden(node.input(0), b));
   }
   return {};
 }
@@ -158,8 +200,10 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
   rules.Add("Div", KeepReciprocal);
+  rules.Add("Sqrt", KeepLayerNormUnfused);
+  rules.Add("BatchNormalization", KeepBatchNormOutOfMatMul);
   rules.Add("Mul", KeepFloat64OutOfQuickGelu);
-  rules.Add("Tanh", KeepScalarOutOfGelu);
+  rules.Add("Tanh", KeepGeluUnfused);
   rules.Add("Resize", KeepTransposeBeforeResize);
 }
 

@@ -91,6 +91,31 @@ def test_tanh_gelu_of_a_scalar(flags):
     check(lambda x: tf.nn.gelu(tf.abs(x), approximate=True) + 1, f32(), opsets=(13, 22), flags=flags)
 
 
+def test_float64_layer_norm():
+    scale, offset = MATRIX[:2].astype(np.float64)
+    check(lambda x: standardized(x, -1) * scale + offset, f64(N, 4), opsets=(16, 17), flags=["--no-optimize"])
+
+
+def test_layer_norm_of_converted_booleans():
+    def fn(x):
+        return standardized(tf.cast(x > 0, tf.float32), -1) * MATRIX[0] + MATRIX[1]
+
+    check(fn, f32(N, 4), flags=["--no-optimize"])
+
+
+def test_gelus_that_share_a_half():
+    check(lambda x: [tf.nn.gelu(tf.sin(x), tanh) + 1 for tanh in (False, True)], f32(N, 4), flags=["--no-optimize"])
+
+
+def test_output_between_matmul_and_batch_norm():
+    def fn(x):
+        product = tf.tensordot(x, MATRIX, 1)
+        statistics = (*MATRIX[:3], np.abs(MATRIX[3]))
+        return product, tf.compat.v1.nn.fused_batch_norm(product, *statistics, is_training=False)[0]
+
+    check(fn, f32(N, 2, 3, 4), flags=["--no-optimize"])
+
+
 def test_list_whose_elements_change_shape_in_a_loop():
     def square_rows(values, splits):
         rows = tf.map_fn(lambda row: row * row, tf.RaggedTensor.from_row_splits(values, splits, validate=False))
