@@ -56,6 +56,17 @@ void CheckOperandTypes(const Node& node) {
   }
 }
 
+void CheckIsPossible(const Node& node, const Shape& shape) {
+  int64_t count = 1;
+  for (const Dim& dim : shape) {
+    if (!dim.is_static() || dim == 0) continue;
+    if (dim.value() < 0) Refuse(node.op(), " would give the negative shape ", ToString(shape));
+    if (__builtin_mul_overflow(count, dim.value(), &count)) {
+      Refuse(node.op(), " would give the shape ", ToString(shape), ", which has too many elements");
+    }
+  }
+}
+
 std::vector<Type> InferTypes(const Node& node) {
   if (node.Is("Split")) return SplitTypes(node);
   if (node.Is("Identity")) return {node.input(0)->type()};
@@ -64,9 +75,7 @@ std::vector<Type> InferTypes(const Node& node) {
   if (node.input(0) == nullptr) Refuse(node.op(), " needs an input");
   CheckOperandTypes(node);
   const std::optional<Shape> shape = rule(node);
-  if (shape && std::ranges::any_of(*shape, [](const Dim& dim) { return dim.is_static() && dim.value() < 0; })) {
-    Refuse(node.op(), " would give the negative shape ", ToString(*shape));
-  }
+  if (shape) CheckIsPossible(node, *shape);
   std::vector<Type> types;
   for (size_t i = 0; i < node.outputs().size(); ++i) types.push_back({OutputDType(node, i), shape});
   return types;
@@ -76,6 +85,7 @@ std::vector<Type> InferTypes(const Node& node) {
 
 void InferNode(Node& node) {
   if (!node.regions().empty() || IsOpaque(node.op())) return;
+  CheckOperandShapes(node);
   const std::vector<Type> types = InferTypes(node);
   for (Value* output : node.outputs()) output->set_type(Refined(output->type(), types.at(output->index())));
   InferElements(node);

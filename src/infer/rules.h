@@ -26,4 +26,6 @@ std::optional<Shape> ElementsOrSymbols(const Value& value);
 // Follows symbolic integers through a node whose types are set.
 void InferElements(Node& node);
 
+void CheckOperandShapes(const Node& node);
+
 }  // namespace tf2onnx
