@@ -110,12 +110,28 @@ Value* SliceByGather(Value* x, int64_t axis, Value* start, Value* end, Value* st
   return b.Gather(x, b.Range(resolved(start, b.Int(0)), resolved(end, shift), step), axis);
 }
 
+// At opset 10, ONNX's inference takes a dynamic axis to keep its size under fixed bounds. The runtime then reuses
+// buffers of the wrong size.
+bool IsMisinferredAtOpset10(const Node& slice) {
+  const Value* x = slice.input(0);
+  const auto is_fixed = [](const Value* operand) { return operand == nullptr || operand->constant() != nullptr; };
+  if (!x->has_rank() || !slice.output()->has_rank()) return false;
+  if (!is_fixed(slice.input(1)) || !is_fixed(slice.input(2)) || !is_fixed(slice.input(3)) ||
+      !is_fixed(slice.input(4))) {
+    return false;
+  }
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    if (!x->dim(axis).is_static() && x->dim(axis) != slice.output()->dim(axis)) return true;
+  }
+  return false;
+}
+
 // At opset 9, Slice has fixed bounds and no steps.
 Values SliceWithOperands(Node& node, Builder& b) {
-  if (b.opset() >= 10) return {};
+  if (b.opset() > 10 || (b.opset() == 10 && !IsMisinferredAtOpset10(node))) return {};
   const bool has_unit_steps =
       !node.input(4) || (node.input(4)->constant() && node.input(4)->constant()->UniformValue() == 1);
-  if (has_unit_steps && node.input(1)->constant() && node.input(2)->constant()) {
+  if (b.opset() < 10 && has_unit_steps && node.input(1)->constant() && node.input(2)->constant()) {
     if (node.input(4)) node.SetInput(4, nullptr);
     return {};
   }
@@ -129,7 +145,8 @@ Values SliceWithOperands(Node& node, Builder& b) {
     const auto operand = [&](size_t index) {
       return node.input(index) ? b.Int64(b.Gather(node.input(index), i)) : b.Int(1);
     };
-    const bool is_plain = operand(1)->constant() && operand(2)->constant() && operand(4)->ConstantScalar() == 1;
+    const bool is_plain =
+        b.opset() < 10 && operand(1)->constant() && operand(2)->constant() && operand(4)->ConstantScalar() == 1;
     x = is_plain ? b.Slice(x, (*axes)[i], operand(1), operand(2))
                  : SliceByGather(x, (*axes)[i], operand(1), operand(2), operand(4), b);
   }

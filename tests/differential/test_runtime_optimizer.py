@@ -116,6 +116,13 @@ def test_output_between_matmul_and_batch_norm():
     check(fn, f32(N, 2, 3, 4), flags=["--no-optimize"])
 
 
+def test_slice_of_a_dynamic_axis_at_opset_10():
+    def fn(x):
+        return tf.reduce_sum(tf.exp(x[::2])) + tf.sin(tf.cos(x + tf.reduce_sum(tf.abs(x[1:]))))
+
+    check(fn, f32(N, 3), opsets=(9, 10, 11))
+
+
 def test_list_whose_elements_change_shape_in_a_loop():
     def square_rows(values, splits):
         rows = tf.map_fn(lambda row: row * row, tf.RaggedTensor.from_row_splits(values, splits, validate=False))
