@@ -126,6 +126,7 @@ class Legalizer {
 };
 
 // Skips a lossless Cast that feeds another, where the direct conversion gives the same.
+// Left to ONNX Runtime, such a pair is removed without telling the regions that read it.
 void MergeCasts(Graph& graph, PassContext& /*context*/) {
   for (Node* node : graph.NodesWithRegions()) {
     const Node* inner = node->Is("Cast") ? node->input(0)->ProducerIf("Cast") : nullptr;
@@ -221,7 +222,7 @@ void Finish(Graph& graph, PassContext& context) {
 std::vector<Pass> LegalizationPasses() {
   return {{"center-layer-norms", CenterLayerNorms, true},
           {"legalize", Legalize, true},
-          {"merge-casts", MergeCasts},
+          {"merge-casts", MergeCasts, true},
           {"expand-splats", ExpandSplats, true},
           {"respell", Finish, true}};
 }

@@ -129,3 +129,12 @@ def test_list_whose_elements_change_shape_in_a_loop():
         return rows.values, rows.row_splits
 
     check(square_rows, f32(5, 3, 2), np.array([0, 2, 2, 5]), opsets=(13, 18))
+
+
+def test_a_loop_reads_the_result_of_a_lossless_pair_of_casts():
+    def fn(flag, x, count):
+        again = tf.cast(tf.cast(flag, tf.int32), tf.bool)
+        step = tf.cast(again, tf.float32)
+        return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, tf.where(again, y, step)), (0, x))[1]
+
+    check(fn, np.array(False), f32(N), np.array(2, np.int32), flags=["--no-optimize"])
