@@ -162,8 +162,7 @@ TEST(LayoutTest, FoldsAnUnflattenedTransposeIntoQuantizedWeights) {
 
 TEST(MinCutTest, FindsTheCheapestOfAllSplits) {
   constexpr int kVertices = 8;
-  std::mt19937 random(
-      1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): seeded on purpose.  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 100; ++trial) {
     MinCut cut;
     for (int vertex = 2; vertex < kVertices; ++vertex) cut.AddVertex();
