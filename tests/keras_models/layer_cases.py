@@ -292,8 +292,8 @@ def shared_operations(m, x, y):
             getattr(m, name)(x, y)
             for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]
         ],
-        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, 1), m.argmin(x, -1)],
-        [m.cumsum(x, axis=1)],  # Keras 2 can drop a positional axis when it saves this call.
+        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, axis=1), m.argmin(x, axis=-1)],
+        [m.cumsum(x, axis=1)],
     ]
 
 
@@ -328,22 +328,33 @@ def keras3_operations(ops, x, y):
 
 
 def keras2_operations(x, y):
+    # Optional arguments go by keyword: depending on what the process has run, Keras 2 saves positional ones or not.
     m, nn = tf.math, tf.nn
     return [
         [op(x) for op in (m.asin, m.acos, m.atan, m.is_nan, tf.stop_gradient, tf.zeros_like, tf.ones_like)],
         [op(x) for op in (nn.relu, nn.relu6, nn.leaky_relu, nn.elu, nn.selu, nn.gelu, nn.silu, nn.softsign)],
         [op(x) for op in (nn.softmax, nn.log_softmax, tf.identity, tf.convert_to_tensor)],
         [
-            getattr(m, f"reduce_{name}")(x, 1)
+            getattr(m, f"reduce_{name}")(x, axis=1)
             for name in ["sum", "mean", "prod", "max", "min", "variance", "std", "logsumexp"]
         ],
-        [m.atan2(x, y), m.squared_difference(x, y), m.l2_normalize(x, -1)],
-        [tf.clip_by_value(x, -0.2, 0.4), tf.where(x > y, x, 0.5), tf.reduce_any(x > 0, 1), tf.reduce_all(x > 0, 1)],
-        [tf.matmul(x, y, transpose_b=True), tf.reshape(x, [tf.shape(x)[0], 12]), tf.transpose(x, (0, 2, 1))],
-        [tf.squeeze(tf.expand_dims(x, 1), 1), tf.concat([x, y], 1), tf.stack([x, y], 2), tf.split(x, [1, -1], 2)],
-        [tf.gather(x, [2, 0], axis=2), tf.tile(x, (1, 2, 1)), tf.repeat(x, 2, 1), tf.reverse(x, [1])],
-        [tf.one_hot(tf.cast(abs(x) * 3, tf.int32), 4), tf.pad(x, [[0, 0], [1, 0], [0, 2]], "REFLECT")],
-        [tf.unstack(x, 3, 1), nn.space_to_depth(nn.depth_to_space(x[:, None], 2), 2)],
+        [m.atan2(x, y), m.squared_difference(x, y), m.l2_normalize(x, axis=-1)],
+        [
+            tf.clip_by_value(x, -0.2, 0.4),
+            tf.where(x > y, x=x, y=0.5),
+            tf.reduce_any(x > 0, axis=1),
+            tf.reduce_all(x > 0, axis=1),
+        ],
+        [tf.matmul(x, y, transpose_b=True), tf.reshape(x, [tf.shape(x)[0], 12]), tf.transpose(x, perm=(0, 2, 1))],
+        [
+            tf.squeeze(tf.expand_dims(x, 1), axis=1),
+            tf.concat([x, y], 1),
+            tf.stack([x, y], axis=2),
+            tf.split(x, [1, -1], axis=2),
+        ],
+        [tf.gather(x, [2, 0], axis=2), tf.tile(x, (1, 2, 1)), tf.repeat(x, 2, axis=1), tf.reverse(x, [1])],
+        [tf.one_hot(tf.cast(abs(x) * 3, tf.int32), 4), tf.pad(x, [[0, 0], [1, 0], [0, 2]], mode="REFLECT")],
+        [tf.unstack(x, num=3, axis=1), nn.space_to_depth(nn.depth_to_space(x[:, None], 2), 2)],
         [tf.broadcast_to(x[:, :1], tf.shape(y)), tf.image.resize(x[:, :, :, None], (5, 6))],
     ]
 
