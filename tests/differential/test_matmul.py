@@ -143,7 +143,9 @@ def test_cholesky_reads_the_lower_triangle(size):
 
 
 def test_cholesky_of_an_indefinite_matrix():
-    check(tf.linalg.cholesky, np.array([[[1, 2], [2, 1]], [[1, 1], [1, 1]], [[2, 1], [1, 2]]], np.float32))
+    # Where it fails, TensorFlow writes NaN to the lower triangle and leaves the rest of the memory uninitialized.
+    x = np.array([[[1, 2], [2, 1]], [[1, 1], [1, 1]], [[2, 1], [1, 2]]], np.float32)
+    check(tf.linalg.cholesky, x, reference=lambda x: tf.linalg.band_part(tf.linalg.cholesky(x), -1, 0))
 
 
 def test_constant_matrices_fold():
