@@ -85,7 +85,8 @@ class Pipeline {
   }
 
   bool IsEnabled(const Pass& pass) const {
-    return pass.is_required || (options_.optimize && std::ranges::count(options_.disabled_passes, pass.name) == 0);
+    if (pass.role == Pass::Role::kOptimization && !options_.optimize) return false;
+    return std::ranges::count(options_.disabled_passes, pass.name) == 0;
   }
 
   void Finished(const std::string& stage, const Graph& graph) const {
@@ -136,7 +137,7 @@ PipelineResult RunPipeline(const PipelineOptions& options) {
 std::vector<std::string> OptionalPassNames() {
   std::vector<std::string> names;
   for (const Pass& pass : AllPasses(false)) {
-    if (!pass.is_required && std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+    if (pass.role != Pass::Role::kRequired && std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
   }
   return names;
 }

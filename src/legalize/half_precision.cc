@@ -164,6 +164,6 @@ void UseHalfPrecision(Graph& graph, PassContext& context) {
 
 }  // namespace
 
-Pass HalfPrecisionPass() { return {"half-precision", UseHalfPrecision, true}; }
+Pass HalfPrecisionPass() { return {"half-precision", UseHalfPrecision, Pass::Role::kRequired}; }
 
 }  // namespace tf2onnx

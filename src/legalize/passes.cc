@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "legalize/guards.h"
 #include "legalize/promote.h"
 #include "legalize/rules.h"
 #include "legalize/spelling.h"
@@ -46,9 +47,11 @@ class Legalizer {
  public:
   Legalizer(Graph& graph, PassContext& context) : graph_(graph), context_(context), promoter_(context.diagnostics) {}
 
-  void Run() {
+  // Leaves alone the nodes that are older than `first_node`.
+  void Run(size_t first_node = 0) {
     RemoveDeadNodes(graph_);
-    const std::vector<Node*> nodes = graph_.NodesWithRegions();
+    std::vector<Node*> nodes = graph_.NodesWithRegions();
+    std::erase_if(nodes, [&](const Node* node) { return node->id() < first_node; });
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) pending_.push_back({*node});
     while (!pending_.empty()) {
       const Task task = pending_.back();
@@ -207,6 +210,17 @@ void CenterLayerNorms(Graph& graph, PassContext& context) {
 
 void Legalize(Graph& graph, PassContext& context) { Legalizer(graph, context).Run(); }
 
+// Guards come after legalization, which makes nodes that need them.
+Pass GuardPass(std::string name, void (*guard)(Graph&, const Target&)) {
+  const auto run = [guard](Graph& graph, PassContext& context) {
+    if (context.target.runtime() != Runtime::kOnnxRuntime) return;
+    const size_t first_node = graph.NextNodeId();
+    guard(graph, context.target);
+    if (graph.NextNodeId() > first_node) Legalizer(graph, context).Run(first_node);
+  };
+  return {std::move(name), run, Pass::Role::kGuard};
+}
+
 void Finish(Graph& graph, PassContext& context) {
   if (context.target.runtime() == Runtime::kTensorRt) WarnAboutTensorRt(graph, context.diagnostics);
   if (context.target.opset() < 14) {
@@ -220,11 +234,14 @@ void Finish(Graph& graph, PassContext& context) {
 }  // namespace
 
 std::vector<Pass> LegalizationPasses() {
-  return {{"center-layer-norms", CenterLayerNorms, true},
-          {"legalize", Legalize, true},
-          {"merge-casts", MergeCasts, true},
-          {"expand-splats", ExpandSplats, true},
-          {"respell", Finish, true}};
+  using enum Pass::Role;
+  return {{"center-layer-norms", CenterLayerNorms, kRequired},
+          {"legalize", Legalize, kRequired},
+          GuardPass("guard-empty-tensors", GuardEmptyTensors),
+          GuardPass("guard-nan", GuardNotANumber),
+          {"merge-casts", MergeCasts, kRequired},
+          {"expand-splats", ExpandSplats, kRequired},
+          {"respell", Finish, kRequired}};
 }
 
 }  // namespace tf2onnx

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "legalize/moved_transposes.h"
 #include "legalize/rules.h"
 #include "schema/target.h"
 
@@ -161,32 +162,13 @@ Values KeepBatchNormOutOfMatMul(Node& node, Builder& b) {
   return {};
 }
 
-// Whether the Transposes that the runtime could move down to the image `x` might amount to `perm`.
-bool MayArriveTransposed(const Value* x, const Ints& perm) {
-  constexpr size_t kMostVisits = 64;
-  std::vector<std::pair<const Value*, Ints>> routes = {{x, Iota(0, 4)}};
-  for (size_t i = 0; i < std::min(routes.size(), kMostVisits); ++i) {
-    const Node* node = routes[i].first->producer();
-    if (node == nullptr || node->op().starts_with("Conv") || node->Is("MatMul") || node->Is("Reshape")) continue;
-    Ints total = routes[i].second;
-    if (node->Is("Transpose")) {
-      total = Permuted(node->attrs().Has("perm") ? node->attrs().IntList("perm") : Ints{3, 2, 1, 0}, total);
-    }
-    if (total == perm) return true;
-    for (const Value* input : node->inputs()) {
-      if (input != nullptr && input->has_rank() && input->rank() == 4) routes.emplace_back(input, total);
-    }
-  }
-  return false;
-}
-
 // The runtime moves a Transpose to channels-last past a Resize as if that were channels-last too, and then has no
-// kernel to interpolate the axes that result. No Transpose passes a Reshape.
+// kernel to interpolate the axes that result.
 Values KeepTransposeBeforeResize(Node& node, Builder& b) {
   Value* x = node.input(0);
   if (node.attrs().String("mode", "nearest") == "nearest" || !x->has_rank() || x->rank() != 4) return {};
-  if (MayArriveTransposed(x, ToChannelsLast(4))) {
-    node.SetInput(0, b.Opaque("Reshape", {x, b.Vector({0, 0, 0, 0})}, {}, {x->type()})->output());
+  if (MayArriveTransposed(x, [](const Ints& perm) { return perm == ToChannelsLast(4); })) {
+    node.SetInput(0, StopTransposes(x, b));
   }
   return {};
 }

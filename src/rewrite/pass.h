@@ -15,11 +15,16 @@ struct PassContext {
 };
 
 struct Pass {
+  enum class Role : uint8_t {
+    kOptimization,  // Skipped by --no-optimize and by --disable-pass.
+    kGuard,         // Matters only for rare inputs. Skipped by --disable-pass.
+    kRequired,
+  };
+
   // In kebab case, as --disable-pass takes it. A pipeline may hold a pass more than once.
   std::string name;
   std::function<void(Graph&, PassContext&)> run;
-  // The model is not valid without it, so it ignores --no-optimize and cannot be disabled.
-  bool is_required = false;
+  Role role = Role::kOptimization;
 };
 
 }  // namespace tf2onnx

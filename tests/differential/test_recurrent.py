@@ -46,7 +46,8 @@ def check_layer(k, recurrent, states=0, masked=False, **options):
 @VERSIONS
 @KINDS
 def test_last_output(k, kind):
-    check_layer(k, layer(k, kind), opsets=(9, 18), max_ops=fused() | {"*": 3})
+    check_layer(k, layer(k, kind), opsets=(9, 18))
+    check_layer(k, layer(k, kind), opsets=(9, 18), flags=["--disable-pass", "guard-empty-tensors"], max_ops={"*": 3})
 
 
 @VERSIONS

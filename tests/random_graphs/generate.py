@@ -55,6 +55,7 @@ class Graph:
 
 def _add_inputs(g):
     def dynamic(smallest):
+        smallest = 0 if g.chance(0.05) else smallest
         return tuple(g.sample([smallest, *g.sample(range(smallest + 1, 8), RUNS - 1)], RUNS))
 
     def static(lo, hi):

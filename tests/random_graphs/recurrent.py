@@ -12,7 +12,6 @@ class _Cell:
     def __init__(self, g, width):
         self.units = g.randint(1, 3)
         self.step, gates, self.state_count = g.choice([(self._lstm, 4, 2), (self._gru, 3, 1), (self._plain, 1, 1)])
-        self.is_gated = gates > 1
         self.kernel, self.recurrent_kernel = (
             g.constant(tf.float32, [rows, gates * self.units]) / np.float32(2 * rows) for rows in (width, self.units)
         )
@@ -71,8 +70,6 @@ def recurrent(g, x):
     require(x.dtype == tf.float32 and x.rank == 3 and min(x.dims[1]) > 0)
     width = x.size(-1)
     cells = [(_Cell(g, width), backwards) for backwards in g.choice([[False], [False], [True], [False, True]])]
-    # ONNX Runtime's LSTM and GRU crash on an empty batch: a known limit.
-    require(min(x.dims[0]) > 0 or not any(cell.is_gated for cell, _ in cells))
     masking = g.choice([None, None, "flags", "lengths"]) if x.exact else None
     zeroes_masked, result = g.chance(), g.choice(["all", "all", "last", "state"])
 

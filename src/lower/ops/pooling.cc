@@ -161,13 +161,10 @@ Values Dilation(OpContext& op) {
 }  // namespace
 
 void RegisterPoolingOps(Registry& registry) {
-  const std::string small_images =
-      "If an image of dynamic size turns out smaller than a VALID window, ONNX Runtime gives one window and "
-      "TensorFlow none.";
   const std::string constant_window = "ksize and strides must be constant.";
-  registry.Add({"MaxPool", "MaxPool3D"}, WithoutUnitAxis(MaxPool)).Limits(small_images);
+  registry.Add({"MaxPool", "MaxPool3D"}, WithoutUnitAxis(MaxPool));
   registry.Add("MaxPoolV2", MaxPool).Limits(constant_window);
-  registry.Add({"AvgPool", "AvgPool3D"}, WithoutUnitAxis(AvgPool)).Limits(small_images);
+  registry.Add({"AvgPool", "AvgPool3D"}, WithoutUnitAxis(AvgPool));
   registry.Add("MaxPoolWithArgmax", MaxPoolWithArgmax);
   registry.Add("MaxPoolGrad", MaxPoolGrad);
   registry.Add("MaxPoolGradV2", MaxPoolGrad).Limits(constant_window);

@@ -72,17 +72,6 @@ class Reduction {
     return count;
   }
 
-  bool MayBeEmpty() const {
-    if (!axes_ || !x_->has_rank()) return true;
-    return std::ranges::any_of(*axes_, [&](int64_t axis) { return !x_->dim(axis).IsAtLeast(1); });
-  }
-
-  // Global pooling, or the moments of a normalization layer.
-  bool CoversImages() const {
-    return axes_ && axes_->size() >= 2 && x_->has_rank() && x_->rank() >= 4 && !Contains(*axes_, 0) &&
-           std::ranges::none_of(*axes_, [&](int64_t axis) { return x_->dim(axis) == 0; });
-  }
-
  private:
   Builder& b_;
   Value* x_;
@@ -101,13 +90,7 @@ Values Mean(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   const Reduction reduction(op);
-  if (IsFloat(x->dtype())) {
-    // ONNX Runtime's mean of nothing is 0. Images go unguarded, as its convolutions reject empty ones anyway.
-    Value* mean = reduction.Apply("ReduceMean", x);
-    return {reduction.MayBeEmpty() && !reduction.CoversImages()
-                ? b.Where(b.Equal(reduction.Count(), 0), kNotANumber, mean)
-                : mean};
-  }
+  if (IsFloat(x->dtype())) return {reduction.Apply("ReduceMean", x)};
   // TensorFlow sums integers in 64 bits, and truncates the quotient.
   Value* sum = reduction.Apply("ReduceSum", b.Int64(x));
   if (x->dtype() == DType::kUInt64) sum = b.Cast(sum, DType::kUInt64);
@@ -248,13 +231,13 @@ Values CumulativeLogsumexp(OpContext& op) {
 void RegisterReductionOps(Registry& registry) {
   registry.Add("Sum", Reduce("ReduceSum"));
   registry.Add("Prod", Reduce("ReduceProd"));
-  registry.Add("Mean", Mean).Limits("Over the spatial axes of an image without pixels, the mean is 0 rather than NaN.");
+  registry.Add("Mean", Mean);
   registry.Add({"Max", "Min"}, MaxOrMin);
   registry.Add("Any", Any);
   registry.Add("All", All);
   registry.Add("EuclideanNorm", InFloat32(EuclideanNorm));
   registry.Add("L2Loss", InFloat32(Unary(L2Loss)));
-  registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin).Limits("Where the input holds NaN, the result is up to the runtime.");
+  registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin);
   registry.Add("Cumsum", Cumsum);
   registry.Add("Cumprod", InFloat32(Cumprod))
       .Limits("Factors are grouped differently, which matters only if a run of them overflows.");

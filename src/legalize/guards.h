@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "schema/target.h"
+
+// On some rare inputs ONNX Runtime 1.26 crashes, or computes something other than TensorFlow does. These put a few
+// canonical nodes around each node that such an input could reach, and nothing where the shapes rule it out.
+
+namespace tf2onnx {
+
+void GuardEmptyTensors(Graph& graph, const Target& target);
+void GuardNotANumber(Graph& graph, const Target& target);
+
+}  // namespace tf2onnx

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "builder/builder.h"
+
+// ONNX Runtime's optimizer moves Transposes down the graph, and fuses them into kernels that are not always fit for it.
+
+namespace tf2onnx {
+
+// Whether the Transposes that the runtime could move down to `x` might amount to a permutation that `matches`.
+bool MayArriveTransposed(const Value* x, const std::function<bool(const Ints& perm)>& matches);
+// `x` through a Reshape, which copies nothing, and which no Transpose passes.
+Value* StopTransposes(Value* x, Builder& b);
+
+}  // namespace tf2onnx

@@ -1,0 +1,136 @@
+"""Rare inputs on which ONNX Runtime, left to itself, crashes or differs from TensorFlow."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from tf_keras.src.layers.rnn import legacy_cells as cells
+
+from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, i32, tensor
+
+E = Dim("E", 2, 0, 1)
+OPSETS = (9, 11, 18)
+UNGUARDED = {"Where": 0, "Slice": 0, "Pad": 0, "Reshape": 0}
+
+
+@pytest.mark.parametrize("k", [tf_keras, keras], ids=["keras2", "keras3"])
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_recurrent_layer_on_an_empty_batch(k, kind):
+    x = k.Input((None, 3))
+    steps = k.layers.Bidirectional(getattr(k.layers, kind)(4, return_sequences=True))(x)
+    model = k.Model(x, list(getattr(k.layers, kind)(2, return_state=True)(steps)))
+    check_keras(model, f32(E, T, 3), opsets=OPSETS, max_ops={"Loop": 0, "If": 0, kind: 2})
+
+
+@pytest.mark.parametrize("cell", [cells.GRUCell, cells.LSTMCell], ids=["gru", "lstm"])
+def test_recurrent_loop_with_lengths_and_state_on_an_empty_batch(cell):
+    def run(x, lengths, h):
+        state = h if cell is cells.GRUCell else cells.LSTMStateTuple(h * 2, h)
+        with tf.compat.v1.variable_scope("rnn", initializer=tf.compat.v1.constant_initializer(0.1)):
+            return tf.nest.flatten(tf.compat.v1.nn.dynamic_rnn(cell(4), x, lengths, state))
+
+    check_v1(run, f32(E, 3, 2), i32(E, lo=0, hi=4), f32(E, 4), max_ops={"Loop": 0})
+
+
+def test_gru_on_no_steps():
+    w, r = const(f32(3, 6)), const(f32(2, 6))
+
+    def run(x, h):
+        def step(i, h):
+            (xz, xr, xh), (hz, hr, hh) = tf.split(x[i] @ w, 3, 1), tf.split(h @ r, 3, 1)
+            z = tf.sigmoid(xz + hz)
+            return i + 1, z * h + (1 - z) * tf.tanh(xh + tf.sigmoid(xr + hr) * hh)
+
+        return tf.while_loop(lambda i, _: i < tf.shape(x)[0], step, [0, h])[1]
+
+    check(run, f32(E, 5, 3), f32(5, 2), opsets=OPSETS, max_ops={"Loop": 0})
+
+
+def test_recurrent_layer_of_fixed_size_has_no_guard():
+    x = tf_keras.Input((5, 3), batch_size=2)
+    check(tf_keras.Model(x, tf_keras.layers.GRU(4)(x)), f32(2, 5, 3), max_ops={"*": 3})
+
+
+def summed(product):
+    """The product then lies in memory that the runtime keeps between runs, so what it fails to write is not zero."""
+    return lambda *operands: tf.reduce_sum(product(*operands), -1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+def test_matrix_products_without_terms(dtype):
+    check(summed(tf.matmul), tensor(dtype, 3, 20, E), tensor(dtype, 3, E, 20), opsets=OPSETS)
+    check(summed(lambda a, b: tf.matmul(a, b, transpose_a=True)), tensor(dtype, 3, E, 20), tensor(dtype, E, 20))
+    check(summed(tf.linalg.matvec), tensor(dtype, 3, 20, E), tensor(dtype, E))
+
+
+def test_matrix_product_of_unknown_rank_without_terms():
+    check(summed(tf.matmul), f32(3, 20, E, shape=None), f32(3, E, 20, shape=None))
+
+
+def test_self_attention_has_no_guard():
+    def attend(x):
+        heads = tf.transpose(x, [0, 2, 1, 3])
+        return tf.nn.softmax(tf.matmul(heads, heads, transpose_b=True)) @ heads
+
+    check(attend, f32(N, E, 2, 4), max_ops=UNGUARDED)
+
+
+@pytest.mark.parametrize("after", [tf.identity, tf.tanh])
+def test_matrix_product_of_a_transposed_batch(after):
+    check(lambda a, b: after(tf.transpose(a, [1, 2, 0])) @ tf.transpose(b, [1, 0, 2]), f32(E, 2, 3), f32(E, 2, 4))
+    check(lambda a, b: after(tf.transpose(a, [1, 0, 2])) @ b, f32(E, 2, 3), f32(2, 3, 4))
+
+
+def test_matrix_broadcast_over_an_empty_batch():
+    matrix = const(f32(3, 3))
+    check(lambda x: tf.matmul(matrix, x), f32(E, 3, 4), opsets=OPSETS)
+    check(lambda x: tf.matmul(x, matrix, transpose_a=True), f32(E, 3, 4), opsets=OPSETS)
+    check(tf.matmul, f32(1, 2, 3, 4), f32(E, 1, 4, 5))
+    check(tf.matmul, f32(E, 2, 3, 4), f32(2, 4, 5))
+    check(lambda x: x @ matrix, f32(E, 4, 3), max_ops={"*": 1})
+
+
+@pytest.mark.parametrize("pool", [tf.nn.max_pool2d, tf.nn.avg_pool2d])
+@pytest.mark.parametrize(("window", "stride"), [(2, 2), (3, 2), (3, 3), (2, 3)])
+def test_pool_of_an_image_smaller_than_its_window(pool, window, stride):
+    image = f32(N, Dim("small", 7, 1, 2), Dim("other", 2, 5, 1), 2)
+    check(lambda x: pool(x, window, stride, "VALID"), image, opsets=OPSETS)
+
+
+def test_pool_that_always_fits_has_no_guard():
+    kernel = const(f32(3, 3, 2, 2))
+    check(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), f32(N, H, W, 2), max_ops=UNGUARDED)
+    check(lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"), f32(N, 5, 5, 2), max_ops=UNGUARDED)
+
+    def stem(x):
+        features = tf.nn.conv2d(x, kernel, 2, "SAME")
+        return tf.nn.max_pool2d(tf.pad(features, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
+
+    check(stem, f32(N, H, W, 2), max_ops={"Slice": 0})
+
+
+@pytest.mark.parametrize("spec", [f32, f64])
+def test_mean_of_an_image_without_pixels(spec):
+    check(lambda x: tf.reduce_mean(x, [1, 2]), spec(N, E, W, 3), opsets=OPSETS)
+
+
+def test_mean_that_cannot_be_seen_empty_has_no_guard():
+    kernel = const(f32(3, 3, 2, 4))
+    check(lambda x: x - tf.reduce_mean(x, 1, keepdims=True), f32(N, E), max_ops=UNGUARDED)
+    check(lambda x: tf.reduce_mean(tf.nn.conv2d(x, kernel, 2, "SAME"), [2, 3]), f32(N, H, W, 2), max_ops=UNGUARDED)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("search", [tf.argmax, tf.argmin])
+def test_search_passes_over_nan(search, dtype):
+    nan, inf = np.nan, np.inf
+    rows = [[nan, 1, 2, 0], [1, nan, 2, 0], [nan] * 4, [nan, -inf, -inf, -inf], [nan, inf, 0, inf], [0, 1, 2, nan]]
+    check(lambda x: [search(x, 1), search(x, 0)], np.array(rows, dtype), opsets=OPSETS)
+
+
+def test_search_of_a_softmax_has_no_guard():
+    check(
+        lambda x: tf.argmax(tf.nn.softmax(x), -1), np.array([[np.nan, 1, 2], [0, 2, 1]], np.float32), max_ops=UNGUARDED
+    )
+    check(lambda x: tf.argmax(x, -1), i32(N, M), max_ops=UNGUARDED)
