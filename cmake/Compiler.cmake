@@ -33,5 +33,5 @@ endif()
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 if(TF2ONNX_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link -gline-tables-only)
+  add_compile_options(-O1 -fsanitize=fuzzer-no-link -gline-tables-only)
 endif()

@@ -6,11 +6,6 @@ target_link_libraries(fuzz_support PUBLIC t2o_driver)
 use_precompiled_header(fuzz_support)
 if(TF2ONNX_FUZZ)
   target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
-  # The code that visits every byte is optimized; the rest compiles several times faster without.
-  foreach(parser import/checksum import/graph_proto import/table import/tensor_proto import/wire ir/parser)
-    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/${parser}.cc DIRECTORY ${PROJECT_SOURCE_DIR}
-                                PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
-  endforeach()
   # Unlike GCC, Clang gains from having these precompiled.
   target_precompile_headers(t2o_support PRIVATE <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
                             <absl/strings/str_format.h>)
