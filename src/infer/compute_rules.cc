@@ -40,7 +40,11 @@ MaybeShape TopKShape(const Node& node) {
   MaybeShape shape = node.input(0)->type().shape;
   if (!shape) return std::nullopt;
   const MaybeShape k = node.input(1)->Elements();
-  (*shape)[NormalizeAxis(node.attrs().Int("axis", -1), std::ssize(*shape))] = k ? k->at(0) : Dim::Unknown();
+  Dim& length = (*shape)[NormalizeAxis(node.attrs().Int("axis", -1), std::ssize(*shape))];
+  if (k && length.is_static() && k->at(0).is_static() && k->at(0).value() > length.value()) {
+    Refuse("cannot take the top ", k->at(0).value(), " of ", length.value(), " elements");
+  }
+  length = k ? k->at(0) : Dim::Unknown();
   return shape;
 }
 
@@ -88,6 +92,7 @@ struct Window {
     for (size_t i = 0; i < overhang.size(); ++i) {
       const Dim& size = input[i + 2];
       shape.push_back(is_same ? Dim::CeilDiv(size, strides[i]) : Dim::FloorDiv(size - overhang[i], strides[i]) + 1);
+      if (shape.back() == 0) Refuse("no window fits into an image of shape ", ToString(input), ", channels first");
     }
     return shape;
   }

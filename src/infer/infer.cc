@@ -47,33 +47,12 @@ DType OutputDType(const Node& node, size_t index) {
   return node.input(0)->dtype();
 }
 
-// A handler's mistake here would otherwise surface only in ONNX's checker, far from its node.
-void CheckOperandTypes(const Node& node) {
-  if (!node.Is("Concat") && !node.Is("MatMul") && (!IsBroadcasting(node.op()) || node.Is("Pow"))) return;
-  const DType dtype = node.inputs().back()->dtype();
-  for (size_t i = node.Is("Where") ? 1 : 0; i < node.inputs().size(); ++i) {
-    if (node.input(i)->dtype() != dtype) Refuse(node.op(), " cannot mix ", node.input(i)->dtype(), " and ", dtype);
-  }
-}
-
-void CheckIsPossible(const Node& node, const Shape& shape) {
-  int64_t count = 1;
-  for (const Dim& dim : shape) {
-    if (!dim.is_static() || dim == 0) continue;
-    if (dim.value() < 0) Refuse(node.op(), " would give the negative shape ", ToString(shape));
-    if (__builtin_mul_overflow(count, dim.value(), &count)) {
-      Refuse(node.op(), " would give the shape ", ToString(shape), ", which has too many elements");
-    }
-  }
-}
-
 std::vector<Type> InferTypes(const Node& node) {
   if (node.Is("Split")) return SplitTypes(node);
   if (node.Is("Identity")) return {node.input(0)->type()};
   const ShapeRule rule = RuleFor(node);
   if (rule == nullptr) return InferWithLibOnnx(node);
   if (node.input(0) == nullptr) Refuse(node.op(), " needs an input");
-  CheckOperandTypes(node);
   const std::optional<Shape> shape = rule(node);
   if (shape) CheckIsPossible(node, *shape);
   std::vector<Type> types;
@@ -85,7 +64,7 @@ std::vector<Type> InferTypes(const Node& node) {
 
 void InferNode(Node& node) {
   if (!node.regions().empty() || IsOpaque(node.op())) return;
-  CheckOperandShapes(node);
+  CheckOperands(node);
   const std::vector<Type> types = InferTypes(node);
   for (Value* output : node.outputs()) output->set_type(Refined(output->type(), types.at(output->index())));
   InferElements(node);

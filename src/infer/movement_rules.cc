@@ -32,6 +32,13 @@ MaybeShape ScalarShape(const Node&) { return Shape{}; }
 MaybeShape ReshapeShape(const Node& node) {
   MaybeShape target = ElementsOrSymbols(*node.input(1));
   if (!target) return std::nullopt;
+  if (node.input(0)->has_rank()) CheckIsPossible(node, node.input(0)->shape());
+  Shape given = *target;
+  if (const auto open = std::ranges::find(given, Dim(-1)); open != given.end()) *open = 1;
+  if (std::ranges::any_of(given, [](const Dim& dim) { return dim.is_static() && dim.value() < 0; })) {
+    Refuse(ToString(*target), " is not a shape to reshape to: it may hold one -1, and no other negative number");
+  }
+  CheckIsPossible(node, given);
   const MaybeShape& source = node.input(0)->type().shape;
   const bool zero_copies = !node.attrs().Bool("allowzero", false);
   if (source && !zero_copies && ElementCount(*target) == ElementCount(*source) &&
@@ -180,8 +187,29 @@ Dim SliceLength(const Dim& size, const Dim& start, const Dim& end, const Dim& st
   return Dim::CeilDiv(first == 0 ? last : Dim::Max(last - first, 0), stride);
 }
 
+// How many entries a vector has, if that is known.
+std::optional<int64_t> LengthOf(const Value* vector) {
+  const std::optional<Ints> dims = vector ? vector->StaticDims() : std::nullopt;
+  return dims && dims->size() == 1 ? std::optional(dims->front()) : std::nullopt;
+}
+
+void CheckSliceOperands(const Node& node) {
+  const Value* x = node.input(0);
+  std::optional<int64_t> count;
+  for (const size_t index : {1, 2, 3, 4}) {
+    const std::optional<int64_t> length = LengthOf(node.input(index));
+    if (count && length && length != count) Refuse("a slice's starts, ends, axes and steps differ in number");
+    if (length) count = length;
+  }
+  Ints axes = OptionalInts(node.input(3), {}).value_or(Ints{});
+  if (x->has_rank()) axes = NormalizeAxes(axes, x->rank());
+  std::ranges::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end()) Refuse("axes ", ToString(axes), " repeat");
+}
+
 MaybeShape SliceShape(const Node& node) {
   const Value* x = node.input(0);
+  CheckSliceOperands(node);
   if (!x->has_rank()) return std::nullopt;
   const MaybeShape starts = ElementsOrSymbols(*node.input(1));
   const MaybeShape ends = ElementsOrSymbols(*node.input(2));
@@ -229,9 +257,10 @@ MaybeShape ExpandShape(const Node& node) {
 MaybeShape TileShape(const Node& node) {
   const Value* x = node.input(0);
   MaybeShape shape = ElementsOrSymbols(*node.input(1));
+  const std::optional<int64_t> count = shape ? std::ssize(*shape) : LengthOf(node.input(1));
+  if (count && x->has_rank() && *count != x->rank()) Refuse("cannot tile ", x->type(), " by ", *count, " multiples");
   if (!shape) return x->has_rank() ? MaybeShape(UnknownShape(x->rank())) : std::nullopt;
   if (!x->has_rank()) return UnknownShape(std::ssize(*shape));
-  if (std::ssize(*shape) != x->rank()) Refuse("cannot tile ", x->type(), " by ", shape->size(), " multiples");
   for (int64_t axis = 0; axis < x->rank(); ++axis) (*shape)[axis] = (*shape)[axis] * x->dim(axis);
   return shape;
 }
@@ -242,6 +271,12 @@ MaybeShape RangeShape(const Node& node) {
   const MaybeShape start = node.input(0)->Elements();
   const MaybeShape limit = node.input(1)->Elements();
   const MaybeShape delta = node.input(2)->Elements();
+  if (node.input(2)->ConstantScalar() == 0) Refuse("a range's step is zero");
+  if (const auto first = node.input(0)->ConstantScalar(), last = node.input(1)->ConstantScalar(),
+      step = node.input(2)->ConstantScalar();
+      first && last && step && !((*last - *first) / *step <= INT32_MAX)) {
+    Refuse("a range has more elements than ONNX's shape inference can count");
+  }
   if (!start || !limit || !delta || !delta->at(0).is_static() || delta->at(0) == 0) return UnknownShape(1);
   const int sign = delta->at(0).IsAtLeast(0) ? 1 : -1;
   return Shape{Dim::CeilDiv(Dim::Max((limit->at(0) - start->at(0)) * sign, 0), delta->at(0) * sign)};
@@ -252,8 +287,9 @@ MaybeShape PadShape(const Node& node) {
   const MaybeShape pads = ElementsOrSymbols(*node.input(1));
   if (!x->has_rank()) return pads && !node.input(3) ? MaybeShape(UnknownShape(std::ssize(*pads) / 2)) : std::nullopt;
   const std::optional<Ints> axes = OptionalInts(node.input(3), Iota(0, x->rank()));
+  const std::optional<int64_t> count = pads ? std::ssize(*pads) : LengthOf(node.input(1));
+  if (count && axes && *count != 2 * std::ssize(*axes)) Refuse("cannot pad ", x->type(), " by ", *count, " amounts");
   if (!pads || !axes) return UnknownShape(x->rank());
-  if (pads->size() != 2 * axes->size()) Refuse("cannot pad ", x->type(), " by ", pads->size(), " amounts");
   Shape shape = x->shape();
   for (size_t i = 0; i < axes->size(); ++i) {
     Dim& dim = shape[NormalizeAxis((*axes)[i], x->rank())];

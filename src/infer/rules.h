@@ -26,6 +26,8 @@ std::optional<Shape> ElementsOrSymbols(const Value& value);
 // Follows symbolic integers through a node whose types are set.
 void InferElements(Node& node);
 
-void CheckOperandShapes(const Node& node);
+void CheckOperands(const Node& node);
+// Refuses a shape with a negative size, or with more elements than int64 counts.
+void CheckIsPossible(const Node& node, const Shape& shape);
 
 }  // namespace tf2onnx

@@ -59,7 +59,11 @@ Values GatherFromTheEnd(Node& node, Builder& b) {
   const std::optional<Ints> indices = b.opset() < 11 ? node.input(1)->ConstantInts() : std::nullopt;
   if (!indices || std::ranges::none_of(*indices, [](int64_t index) { return index < 0; })) return {};
   const int64_t axis = node.attrs().Int("axis", 0);
-  return {b.Gather(node.input(0), Wrapped(b.Int64(node.input(1)), b.DimOf(node.input(0), axis), b), axis)};
+  Value* size = b.DimOf(node.input(0), axis);
+  if (const std::optional<Ints> known = size->ConstantInts(); known && std::ranges::min(*indices) < -known->front()) {
+    Refuse("index ", std::ranges::min(*indices), " lies outside an axis of ", known->front(), " elements");
+  }
+  return {b.Gather(node.input(0), Wrapped(b.Int64(node.input(1)), size, b), axis)};
 }
 
 Values GatherND(Node& node, Builder& b) {

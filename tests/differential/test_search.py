@@ -58,6 +58,10 @@ def test_top_k_with_ties(dtype):
     check(fn, tensor(dtype, N, 40, choices=[0, 1, 2, 3]), given(40, 0, 1))
 
 
+def test_top_zero():
+    check(lambda x: tf.math.top_k(x, 0), f32(E, 3), opsets=(9, 18))
+
+
 def test_top_k_of_an_empty_batch():
     check(lambda x: (tf.math.top_k(x, 2), raw.NthElement(input=x, n=1)), f32(2, E, 3), opsets=(11, 18))
     check(lambda x: tf.math.top_k(x, 2), f32(E, 3), opsets=(9,))

@@ -77,6 +77,10 @@ Values UnravelIndex(OpContext& op) {
 // The values and indices of the `k` extremes along the last axis. Like TensorFlow, ONNX puts the lower index first
 // among equals.
 Values Extremes(Builder& b, Value* x, const Operand& k, bool largest) {
+  if (b.Scalar(DType::kInt64, k)->ConstantScalar() == 0) {  // Opset 9 has no such TopK.
+    Value* none = b.Slice(x, -1, 0, 0);
+    return {none, b.Fill(b.ShapeOf(none), DType::kInt64, 0)};
+  }
   Attrs attrs = {{"axis", -1}};
   if (!largest) attrs.Set("largest", 0);
   Value* batch = b.ShapeOf(x, 0, -1);
