@@ -51,6 +51,15 @@ Values KeepReciprocal(Node& node, Builder& b) {
   return {b.Neg(b.Div(b.Neg(one), node.input(1)))};
 }
 
+// The runtime takes arithmetic with an empty constant to change nothing, not even the shape, and removes it badly.
+Values BroadcastInsteadOfComputingNothing(Node& node, Builder& b) {
+  for (const size_t index : {0, 1}) {
+    const Tensor* constant = node.input(index)->constant();
+    if (constant != nullptr && constant->size() == 0) return {b.Expand(node.input(1 - index), constant->dims())};
+  }
+  return {};
+}
+
 bool ScalesFloat64(const Node* node) {
   return node != nullptr && (node->Is("Mul") || node->Is("Div")) && node->output()->dtype() == DType::kFloat64 &&
          (node->input(0)->ConstantScalar() || node->input(1)->ConstantScalar());
@@ -177,6 +186,7 @@ Values KeepTransposeBeforeResize(Node& node, Builder& b) {
 
 void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Pad", KeepPadOutOfPool);
+  rules.Add({"Add", "Sub", "Mul", "Div"}, BroadcastInsteadOfComputingNothing);
   rules.Add({"MatMul", "Mul", "Div"}, KeepScaleOutOfMatMul);
   rules.Add("Reshape", FillInsteadOfReshapingNothing);
   rules.Add("Gather", KeepRangeOutOfSlice);

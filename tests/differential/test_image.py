@@ -191,3 +191,14 @@ def test_sampled_boxes_meet_their_constraints(tmp_path):
         assert 0.2 <= height * width / (80 * 120) <= 0.5
         assert height <= width <= 2 * height
         assert (min(top + height, 60) - max(top, 20)) * (min(left + width, 60) - max(left, 30)) >= 0.8 * 40 * 30
+
+
+@pytest.mark.parametrize("op", ["ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"])
+@pytest.mark.parametrize("corners", [{}, {"align_corners": True}, {"half_pixel_centers": True}], ids=str)
+def test_resize_gradient(op, corners):
+    def gradient(grads, image):
+        source = {"size": tf.shape(image)[1:3]} if "Nearest" in op else {"original_image": image}
+        return getattr(tf.raw_ops, op)(grads=grads, **source, **corners)
+
+    check(gradient, f32(N, 2 * H, 3, 2), f32(N, H, W, 2))
+    check(gradient, f32(N, 7, 8, 2), f32(N, 5, 4, 2))

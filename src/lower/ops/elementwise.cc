@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lower/registry.h"
+#include "lower/shared/list_arithmetic.h"
 #include "lower/shared/numerics.h"
 
 namespace tf2onnx {
@@ -14,8 +15,11 @@ Value* Add(Builder& b, Value* x, Value* y) {
 }
 
 Values AddN(OpContext& op) {
+  Builder& b = op.builder();
   Value* sum = op.Input(0);
-  for (Value* term : op.Inputs(1)) sum = op.builder().Add(sum, term);
+  for (Value* term : op.Inputs(1)) {
+    sum = IsList(sum) ? MakeList(b, Sum(b, ListOf(sum), ListOf(term))) : b.Add(sum, term);
+  }
   return {sum};
 }
 

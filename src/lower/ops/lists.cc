@@ -5,17 +5,23 @@
 #include "lower/registry.h"
 #include "lower/shared/complex.h"
 #include "lower/shared/counts.h"
+#include "lower/shared/list_arithmetic.h"
 
 namespace tf2onnx {
 namespace {
 
 Value* StoredInput(OpContext& op, int64_t index) {
   Value* x = op.Input(index);
+  if (IsList(x)) return AsElement(op.builder(), ListOf(x));
   return IsComplex(x->dtype()) ? Interleave(op.builder(), ComplexParts(op.builder(), x)) : x;
 }
 
 Value* Restored(Builder& b, const List& list, Value* stored) {
   return list.is_complex ? MakeComplex(b, Deinterleave(b, stored)) : stored;
+}
+
+Value* RestoredItem(Builder& b, const List& list, Value* stored) {
+  return list.is_ragged ? MakeList(b, ListOfElement(b, stored)) : Restored(b, list, stored);
 }
 
 Value* CountInput(OpContext& op, int64_t index) { return AsCount(op.builder(), op.Input(index)); }
@@ -88,7 +94,7 @@ Values PopBack(OpContext& op) {
   const List list = ListOf(op.Input(0));
   Value* last = b.Sub(list.size, 1);
   return {op.IsOutputUsed(0) ? MakeList(b, Resized(b, list, last)) : nullptr,
-          Restored(b, list, ReadItem(b, ListToRead(op, 1), last))};
+          RestoredItem(b, list, ReadItem(b, ListToRead(op, 1), last))};
 }
 
 Values Resize(OpContext& op) {
@@ -97,7 +103,7 @@ Values Resize(OpContext& op) {
 
 Values GetItem(OpContext& op) {
   const List list = ListToRead(op, 2);
-  return {Restored(op.builder(), list, ReadItem(op.builder(), list, CountInput(op, 1)))};
+  return {RestoredItem(op.builder(), list, ReadItem(op.builder(), list, CountInput(op, 1)))};
 }
 
 Values Gather(OpContext& op) {
@@ -112,8 +118,8 @@ Values Stack(OpContext& op) {
 
 Values Concat(OpContext& op) {
   Builder& b = op.builder();
-  if (op.Input(2)->StaticDims() != Ints{0}) Refuse("leading_dims is not supported");
-  const List list = ListToRead(op, 1);
+  List list = ListToRead(op, 1);
+  if (op.Input(2)->StaticDims() != Ints{0}) list = WithLeadingDims(b, list, op.Input(2));
   return {Restored(b, list, Concatenated(b, list)), op.IsOutputUsed(1) ? LeadingDims(b, list) : nullptr};
 }
 
@@ -130,8 +136,8 @@ Values DeclaredElementShape(OpContext& op) {
 
 void RegisterListsOps(Registry& registry) {
   const std::string limits =
-      "Lists of lists are refused. A list needs opset 13 unless it is written at constant positions, from one tensor, "
-      "or once in each step of a loop.";
+      "A list needs opset 13 unless it is written at constant positions, from one tensor, or once in each step of a "
+      "loop. A list may hold lists, if each of those holds real tensors of one shape.";
   registry.Add("EmptyTensorList", Empty).Limits(limits);
   registry.Add("TensorListReserve", Reserve).Limits(limits);
   registry.Add("TensorListFromTensor", FromTensor).AnyType();
@@ -145,7 +151,7 @@ void RegisterListsOps(Registry& registry) {
   registry.Add("TensorListGetItem", GetItem).AnyType();
   registry.Add("TensorListGather", Gather).AnyType();
   registry.Add("TensorListStack", Stack).AnyType();
-  registry.Add("TensorListConcatV2", Concat).AnyType().Limits("`leading_dims`, which gradients use, is refused.");
+  registry.Add("TensorListConcatV2", Concat).AnyType();
   registry.Add("TensorListLength", Length);
   registry.Add("TensorListElementShape", DeclaredElementShape);
 }

@@ -4,6 +4,7 @@
 
 #include "lower/registry.h"
 #include "lower/shared/indexing.h"
+#include "lower/shared/lists.h"
 #include "lower/shared/scatter.h"
 
 namespace tf2onnx {
@@ -142,7 +143,7 @@ Values RaggedTensorToVariant(OpContext& op) {
 
 Values RaggedTensorFromVariant(OpContext& op) {
   Builder& b = op.builder();
-  Value* rows = op.Input(0);
+  Value* rows = IsList(op.Input(0)) ? AsElement(b, ListOf(op.Input(0))) : op.Input(0);
   const bool is_batched = rows->type().is_sequence;
   if (op.output_count() != (is_batched ? 2U : 1U) || rows->dtype() != op.OutputType(op.output_count() - 1)) {
     Refuse("the variant is neither a dense row nor a vector of them");

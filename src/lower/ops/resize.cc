@@ -306,6 +306,25 @@ Values ScaleAndTranslate(OpContext& op) {
   });
 }
 
+// Resizing multiplies each axis by a matrix, which is what it makes of an identity matrix. The gradient multiplies by
+// the transposed ones.
+Values ResizeGradient(OpContext& op) {
+  Builder& b = op.builder();
+  const std::string forward = op.name().substr(0, op.name().rfind("Grad"));
+  Value* old_sizes =
+      forward == "ResizeNearestNeighbor" ? b.Int64(op.Input(1)) : b.ShapeOf(WithRank(b, op.Input(1), 4), 1, 3);
+  Value* gradient = WithRank(b, op.Input(0), 4);
+  const DType dtype = gradient->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  Value* x = b.Transpose(b.Cast(gradient, dtype), ToChannelsFirst(4));
+  for (const int64_t axis : {2, 1}) {
+    Value* pixels = b.Range(0, b.Gather(old_sizes, axis - 1));
+    Value* identity = b.Unsqueeze(Float(b, b.Equal(Column(b, pixels), pixels)), {0, 2});
+    Value* resized = op.LowerAs(forward, {identity, b.Vector({b.DimOf(gradient, axis), 1})}, {}, {DType::kFloat32})[0];
+    x = b.Transpose(b.MatMul(x, b.Cast(b.Squeeze(resized, {0, 2}), dtype)), {0, 1, 3, 2});
+  }
+  return {b.Cast(b.Transpose(x, ToChannelsLast(4)), op.OutputType())};
+}
+
 }  // namespace
 
 void RegisterResizeOps(Registry& registry) {
@@ -313,6 +332,8 @@ void RegisterResizeOps(Registry& registry) {
       .Limits("Positions round differently, by about 1e-4 of a pixel in an image 1,000 pixels wide.");
   registry.Add("ResizeNearestNeighbor", ResizeNearestNeighbor);
   registry.Add("ResizeBicubic", ResizeBicubic);
+  registry.Add({"ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"}, ResizeGradient)
+      .Limits("An infinite or NaN gradient makes its whole channel NaN.");
   registry.Add("ResizeArea", ResizeArea);
   registry.Add("ScaleAndTranslate", ScaleAndTranslate);
 }

@@ -4,6 +4,7 @@
 
 #include "lower/registry.h"
 #include "lower/shared/indexing.h"
+#include "lower/shared/list_arithmetic.h"
 
 namespace tf2onnx {
 namespace {
@@ -105,7 +106,7 @@ Values Empty(OpContext& op) { return {Repeated(op.builder(), op.builder().Scalar
 
 Values ZerosLike(OpContext& op) {
   Builder& b = op.builder();
-  if (op.OutputType() == DType::kVariant) Refuse("lists and other variant tensors have no zeros here");
+  if (op.OutputType() == DType::kVariant) return {MakeList(b, Zeroed(b, ListOf(op.Input(0))))};
   return {Repeated(b, b.Scalar(op.OutputType(), 0), b.ShapeOf(op.Input(0)))};
 }
 

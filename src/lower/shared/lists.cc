@@ -41,7 +41,7 @@ Value* AssumeElements(Builder& b, Value* stacked, const List& list) {
 }
 
 void Learn(List& list, const Type& element) {
-  if (element.dtype == DType::kVariant || element.is_sequence) Refuse("a list of lists has no ONNX form");
+  if (element.dtype == DType::kVariant || element.is_sequence) Refuse("a list cannot hold ", element);
   if (element.dtype != list.element.dtype && list.element.dtype != DType::kVariant)
     Refuse("a list of ", list.element.dtype, " cannot hold ", element);
   list.element = list.is_blank ? element : Joined(list.element, element);
@@ -517,6 +517,24 @@ List AsSequence(Builder& b, List list) {
   list.items.clear();
   list.rows = list.positions = nullptr;
   return list;
+}
+
+Value* AsElement(Builder& b, const List& list) {
+  if (list.is_ragged || list.is_complex) Refuse("a list inside another can hold only real tensors");
+  const std::optional<Shape> shape = ElementShape(list);
+  const bool has_equal_items =
+      !list.sequence && list.element.shape && std::ranges::all_of(list.items, [&](const Value* item) {
+        return item == nullptr || item->type() == list.element;
+      });
+  if (!list.is_blank && !list.rows && !has_equal_items && !(shape && StaticDims(*shape))) {
+    Refuse("a list inside another must provably hold tensors of one shape");
+  }
+  return Stacked(b, list);
+}
+
+List ListOfElement(Builder& b, Value* element) {
+  if (element->dtype() == DType::kVariant) Refuse("the type of a list's elements is unknown here");
+  return WithRows(b, BlankList(element->dtype(), b.DimOf(element, 0)), element, nullptr, false);
 }
 
 Value* MakeRecorder(Builder& b, const RecordedWrite& write) {

@@ -17,7 +17,8 @@ struct List {
   Value* declared = nullptr;
   // Complex elements are stored as pairs along a last axis, which `element` and `declared` include.
   bool is_complex = false;
-  // The elements are the rows of a ragged tensor, which TensorFlow wraps as variants. They stack to a sequence.
+  // The elements are variants to TensorFlow: lists, or the rows of a ragged tensor. Here each is a tensor of a length
+  // of its own, and they stack to a sequence.
   bool is_ragged = false;
   // Nothing was ever written, so `element` constrains nothing.
   bool is_blank = true;
@@ -68,6 +69,10 @@ List WithPieces(Builder& b, List list, Value* tensor, Value* lengths);
 List Resized(Builder& b, List list, Value* size);
 // The same list in the third form, the only one that can pass through If and Loop.
 List AsSequence(Builder& b, List list);
+
+// The tensor that stands for a list inside another, and back.
+Value* AsElement(Builder& b, const List& list);
+List ListOfElement(Builder& b, Value* element);
 
 // A list that a loop only writes to, once in each step, becomes a scan output. In the body it is a recorder, which
 // remembers the write instead of performing it.
