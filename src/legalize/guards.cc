@@ -57,6 +57,8 @@ class EmptyTensorGuard {
       if (node->Is("LSTM") || node->Is("GRU")) {
         LendRow(*node);
         if (node->Is("GRU")) StateLengths(*node);
+      } else if (node->Is("DFT") || node->Is("InstanceNormalization")) {
+        LendElements(*node);
       } else if (node->Is("MatMul")) {
         ZeroEmptySums(*node);
         if (!node->input(0)->has_rank() || !node->input(1)->has_rank()) continue;
@@ -101,6 +103,33 @@ class EmptyTensorGuard {
     }
   }
 
+  // These divide by the size of their input. An empty axis gets one element, which is cut off the result.
+  void LendElements(Node& node) const {
+    Value* x = node.input(0);
+    Value* result = node.output();
+    if (!x->has_rank() || !result->has_rank()) return;
+    Ints axes;
+    Ints triggers(x->rank(), -1);
+    Shape padded = result->shape();
+    // A DFT's last axis holds the parts of complex numbers, and the one that it transforms cannot be empty.
+    const bool is_dft = node.Is("DFT");
+    const int64_t transformed = is_dft ? NormalizeAxis(node.input(2)->ConstantInts().value().at(0), x->rank()) : -1;
+    for (const int64_t axis : is_dft ? Iota(0, x->rank() - 1) : Iota(2, x->rank())) {
+      if (axis == transformed || !MayBeZero(x->dim(axis))) continue;
+      axes.push_back(axis);
+      triggers[axis] = 0;
+      padded[axis] = Dim::Unknown();
+    }
+    if (axes.empty()) return;
+    Builder b(node, target_);
+    Value* sizes = b.ShapeOf(x);
+    node.SetInput(0, b.Pad(x, {b.Vector(Ints(x->rank(), 0)), b.Int64(b.Equal(sizes, b.Vector(triggers)))}));
+    Repair(result, padded, target_, [&](Builder& after) {
+      Value* ends = after.Gather(sizes, after.Vector(axes));
+      return after.Op("Slice", {result, after.Vector(Ints(axes.size(), 0)), ends, after.Vector(axes)});
+    });
+  }
+
   // GRU aborts on a sequence of no steps, unless it is told the lengths.
   void StateLengths(Node& node) const {
     constexpr size_t kLengths = 4;
@@ -121,6 +150,7 @@ class EmptyTensorGuard {
     Shape lengths;  // Each describes the number of terms.
     if (left->has_rank()) lengths.push_back(left->dim(-1));
     if (right->has_rank()) lengths.push_back(right->dim(right->rank() == 1 ? 0 : -2));
+    if (lengths.size() == 2 && MayBeZero(lengths[0]) && MayBeZero(lengths[1])) BroadcastLeftBatch(node);
     const auto is_harmless = [&](const Dim& length) {
       return !MayBeZero(length) || (product->has_rank() && VanishesWith(product->shape(), length));
     };
@@ -128,6 +158,16 @@ class EmptyTensorGuard {
     if (is_one_matrix || std::ranges::any_of(lengths, is_harmless)) return;
     Repair(product, product->type().shape, target_,
            [&](Builder& b) { return b.Where(b.Equal(b.SizeOf(left), 0), 0, product); });
+  }
+
+  // Without terms, MatMul also takes its right operand for a single matrix, and forgets its batch.
+  void BroadcastLeftBatch(Node& node) const {
+    Value* left = node.input(0);
+    Value* right = node.input(1);
+    const auto is_stretched = [&](int64_t axis) { return left->dim(axis) == 1 && right->dim(axis) != 1; };
+    if (left->rank() < right->rank() || std::ranges::none_of(Iota(-right->rank(), -2), is_stretched)) return;
+    Builder b(node, target_);
+    node.SetInput(0, b.Expand(left, {Sizes(b, right, 0, -2), 1, 1}));
   }
 
   // The runtime fuses a Transpose that makes the first axis one of the matrix's, and then divides by its size.
@@ -196,8 +236,10 @@ class EmptyTensorGuard {
     for (size_t i = 0; i < count; ++i) {
       const int64_t smallest = (kernel[i] - 1) * dilations[i] + 1 - pads[i] - pads[i + count];
       offsets.push_back(strides[i] - smallest);
-      // The runtime refuses an image without pixels.
-      may_be_too_small |= strides[i] > 1 && smallest > 1 && MayBeZero(x->shape()[i + 2] - (smallest - 1));
+      // An empty result would only stop the convolution that reads it, which is not worth a copy on every run.
+      const bool is_convolved = image_sizes_.contains(node.output()->shape().at(i + 2));
+      may_be_too_small |=
+          strides[i] > 1 && smallest > 1 && !is_convolved && MayBeZero(x->shape()[i + 2] - (smallest - 1));
     }
     if (!may_be_too_small) return;
     for (Value* result : node.outputs()) {

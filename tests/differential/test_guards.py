@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras.src.layers.rnn import legacy_cells as cells
 
-from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, i32, tensor
+from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, i32, op_counts, tensor
 
 E = Dim("E", 2, 0, 1)
 OPSETS = (9, 11, 18)
@@ -68,6 +68,10 @@ def test_matrix_product_of_unknown_rank_without_terms():
     check(summed(tf.matmul), f32(3, 20, E, shape=None), f32(3, E, 20, shape=None))
 
 
+def test_matrix_product_without_terms_broadcasts():
+    check(tf.matmul, f32(3, 1, 2, E), f32(2, E, 4))
+
+
 def test_self_attention_has_no_guard():
     def attend(x):
         heads = tf.transpose(x, [0, 2, 1, 3])
@@ -89,6 +93,28 @@ def test_matrix_broadcast_over_an_empty_batch():
     check(tf.matmul, f32(1, 2, 3, 4), f32(E, 1, 4, 5))
     check(tf.matmul, f32(E, 2, 3, 4), f32(2, 4, 5))
     check(lambda x: x @ matrix, f32(E, 4, 3), max_ops={"*": 1})
+
+
+def test_fourier_transform_of_no_frames():
+    def spectrum(x):
+        return tf.abs(tf.signal.rfft(x))
+
+    check(spectrum, f32(E, Dim("frames", 3, 2, 0), Dim("length", 8, 4, 16)), opsets=(17, 20))
+
+
+def test_instance_normalization_of_an_image_without_pixels():
+    def normalize(x):
+        centered = x - tf.reduce_mean(x, [1, 2], keepdims=True)
+        return centered * tf.math.rsqrt(tf.reduce_mean(tf.square(centered), [1, 2], keepdims=True) + 1e-3)
+
+    assert op_counts(check(normalize, f32(N, E, 5, 3)))["InstanceNormalization"] == 1
+
+
+def test_combined_suppression_on_an_empty_batch():
+    def suppress(boxes, scores):
+        return list(tf.image.combined_non_max_suppression(boxes, scores, 2, 4))
+
+    check(suppress, f32(E, 6, 1, 4, lo=0, hi=1), f32(E, 6, 3, lo=0, hi=1))
 
 
 @pytest.mark.parametrize("pool", [tf.nn.max_pool2d, tf.nn.avg_pool2d])

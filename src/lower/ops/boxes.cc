@@ -130,7 +130,7 @@ Values CombinedNonMaxSuppression(OpContext& op) {
   Value* lowest = b.ScalarLike(scores, -kInfinity);
   Value* table = b.Op("ScatterElements", {b.FillLike(flat_scores, lowest), kept, b.Gather(flat_scores, kept)});
   table = b.Concat({b.Reshape(table, {batch, candidates}), b.Fill({batch, total}, scores->dtype(), lowest)}, 1);
-  const Values best = b.MultiOp("TopK", {table, b.Vector({total})}, {{"axis", 1}}, 2);
+  const Values best = op.LowerAs("TopKV2", {table, total}, {}, {table->dtype(), DType::kInt64});
   Value* is_valid = b.Greater(best[0], lowest);
 
   // Placeholders read a box of zeros at the end.
