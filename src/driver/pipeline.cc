@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "export/frozen_graph.h"
+#include "export/keras_ops.h"
 #include "ir/text.h"
 #include "legalize/half_precision.h"
 #include "legalize/passes.h"
@@ -68,6 +69,7 @@ class Pipeline {
     if (options_.frozen_graph_path.empty() || lowering_failures > 0) {
       Export(*model);
     } else {
+      ExpandKerasOps(*source_);
       WriteFrozenGraph(*source_, options_.frozen_graph_path, [&] { Export(*model); });
     }
   }

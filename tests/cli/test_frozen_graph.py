@@ -1,5 +1,6 @@
 """--output_frozen_graph: TensorFlow imports the file, and computes from it what it does from the model."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +8,7 @@ import tensorflow as tf
 from harness import N, convert, f32, models
 from harness.cli_models import save_graph
 from harness.tensorflow_setup import session_config
+from keras_models.keras_files import randomize, save
 
 v1 = tf.compat.v1
 INPUTS = [np.float32([[1, -2, 3], [0.5, 4, -1]]), np.float32([[-3, -2, 1]])]
@@ -77,6 +79,38 @@ def test_tables_fill_themselves(tmp_path):
         return table.lookup(keys), tf.cond(x[0, 0] > 0, lambda: table.lookup(keys + 2), lambda: x)
 
     check_frozen(models.trace(model, [f32(N, 3)], tmp_path), tmp_path)
+
+
+def image_layers(layers):
+    return [
+        layers.Conv1D(4, 3, padding="causal", dilation_rate=2),
+        layers.Conv1DTranspose(2, 3, 2),
+        layers.Cropping1D((1, 2)),
+        layers.Reshape((-1, 2, 2)),
+        layers.SeparableConv2D(4, 2, padding="same"),
+        layers.Conv2DTranspose(3, 3, 2, padding="same"),
+        layers.Reshape((-1, 2, 2, 3)),
+        layers.Conv3D(2, 2),
+        layers.Conv3DTranspose(2, 2, (1, 2, 2)),
+    ]
+
+
+def recurrent_layers(layers):
+    return [layers.Masking(), layers.Bidirectional(layers.LSTM(3, return_sequences=True)), layers.GRU(2)]
+
+
+@pytest.mark.parametrize("layers", [image_layers, recurrent_layers])
+def test_keras_file(layers, tmp_path):
+    x = y = keras.Input((None, 3), name="x")
+    for layer in layers(keras.layers):
+        y = layer(y)
+    model = randomize(keras.Model(x, keras.layers.Identity(name="y")(y)))
+    frozen = tmp_path / "frozen.pb"
+    result = convert([save(model, tmp_path / "m.keras"), "--output_frozen_graph", frozen, "-o", tmp_path / "m.onnx"])
+    assert result.returncode == 0, result.describe()
+    arrays = [np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32) for shape in [(2, 5, 3), (1, 3, 3)]]
+    for array, actual in zip(arrays, run_frozen(frozen, [{"x:0": array} for array in arrays], "y:0"), strict=True):
+        np.testing.assert_allclose(actual, model(array), rtol=1e-4, atol=1e-5, strict=True)
 
 
 def dequantized(x):
