@@ -10,6 +10,7 @@ from tf_keras.src.layers.rnn import legacy_cells as cells
 from harness import N, T, check, check_keras, check_v1, const, f32, given, i32
 
 FEATURES, UNITS = 3, 4
+UNGUARDED = ["--disable-pass", "guard-empty-tensors"]
 VERSIONS = pytest.mark.parametrize("k", [tf_keras, keras], ids=["keras2", "keras3"])
 KINDS = pytest.mark.parametrize("kind", ["LSTM", "GRU", "SimpleRNN"])
 # Padding at the back, at the front and in the middle, a row without steps and a full one.
@@ -47,7 +48,7 @@ def check_layer(k, recurrent, states=0, masked=False, **options):
 @KINDS
 def test_last_output(k, kind):
     check_layer(k, layer(k, kind), opsets=(9, 18))
-    check_layer(k, layer(k, kind), opsets=(9, 18), flags=["--disable-pass", "guard-empty-tensors"], max_ops={"*": 3})
+    check_layer(k, layer(k, kind), opsets=(9, 18), flags=UNGUARDED, max_ops={"*": 3})
 
 
 @VERSIONS
@@ -76,7 +77,8 @@ def test_spellings_and_activations(k, kind, options):
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_bidirectional_is_one_node(k, kind):
     both = k.layers.Bidirectional(layer(k, kind, return_sequences=True, recurrent_activation="hard_sigmoid"))
-    check_layer(k, both, max_ops=fused() | {"*": 4})
+    check_layer(k, both)
+    check_layer(k, both, flags=UNGUARDED, max_ops={"*": 4})
 
 
 @VERSIONS

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, H, M, N, T, W, check, f16, f32, f64, given, i32, i64, tensor
+from harness import Dim, M, N, T, check, f16, f32, f64, given, i32, i64, tensor
 
 raw = tf.raw_ops
 EMPTY = Dim("E", 0, 3, 1)
@@ -40,7 +40,7 @@ def test_empty_tensors(dtype, shape):
 def test_mean_of_nothing():
     check(lambda x: tf.reduce_mean(x, 1), f32(N, 0))
     check(lambda x: tf.reduce_mean(x[x > 0]), given([1.0, 2.0, -1.0], [-1.0]))
-    check(lambda x: tf.reduce_mean(x, [1, 2]), f32(N, H, W, 3), max_ops={"Where": 0})
+    check(lambda x: tf.reduce_mean(x, [1, 2]), f32(N, 4, 5, 3), max_ops={"Where": 0})
 
 
 def test_extremes_propagate_nan():

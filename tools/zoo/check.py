@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.reference
 import onnxruntime
 
 from zoo import process, samples
@@ -29,9 +30,10 @@ class Verdict:
     detail: str
 
 
-def judge(path: Path, folder: Path, optimize: bool = True) -> Verdict:
+def judge(path: Path, folder: Path, is_huge: bool = False) -> Verdict:
+    """A huge graph runs in ONNX's reference evaluator: ONNX Runtime's load time is quadratic in a value's readers."""
     try:
-        return Verdict(*_isolated("judge" if optimize else "judge-unoptimized", folder, [path]))
+        return Verdict(*_isolated("judge-huge" if is_huge else "judge", folder, [path]))
     except subprocess.CalledProcessError as error:
         if error.returncode > 0:  # A fault of this script, not of the model.
             raise
@@ -63,11 +65,11 @@ def _isolated(task: str, folder: Path, paths: list[Path]) -> list[Any]:
     return list(json.loads(subprocess.check_output(command, env=environment)))
 
 
-def _judge(path: Path, folder: Path, optimize: bool) -> Verdict:
+def _judge(path: Path, folder: Path, is_huge: bool) -> Verdict:
     recorded = samples.load(folder)
     try:
         onnx.checker.check_model(path, full_check=True)
-        session = _session(path, optimize)
+        session = onnx.reference.ReferenceEvaluator(onnx.load(path)) if is_huge else _session(path)
         results = [_run(session, sample.inputs) for sample in recorded]
     except Exception as error:  # Neither library's errors have a narrower common base.
         return Verdict("invalid", " ".join(str(error).split()))
@@ -97,7 +99,7 @@ def _deviation(actual: Array, expected: Array, steps: int) -> tuple[float, str]:
 
 def _latencies(paths: list[Path], folder: Path) -> list[float]:
     feed = samples.load(folder)[0].inputs
-    sessions = [_session(path, optimize=True) for path in paths]
+    sessions = [_session(path) for path in paths]
     times: list[list[float]] = [[] for _ in paths]
     deadline = time.perf_counter() + _MIN_SECONDS
     while len(times[0]) <= _MIN_ROUNDS or time.perf_counter() < deadline:
@@ -108,18 +110,19 @@ def _latencies(paths: list[Path], folder: Path) -> list[float]:
     return [statistics.median(own_times[1:]) for own_times in times]  # The first run warms up.
 
 
-def _session(path: Path, optimize: bool) -> Any:
+def _session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # The spinning threads of one session would slow the next.
     options.log_severity_level = 4
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _run(session: Any, feed: Tensors) -> Tensors:
-    values = session.run(None, _renamed(feed, [entry.name for entry in session.get_inputs()]))
-    return {entry.name: value for entry, value in zip(session.get_outputs(), values, strict=True)}
+    if isinstance(session, onnx.reference.ReferenceEvaluator):
+        inputs, outputs = session.input_names, session.output_names
+    else:
+        inputs, outputs = ([entry.name for entry in ends] for ends in (session.get_inputs(), session.get_outputs()))
+    return dict(zip(outputs, session.run(None, _renamed(feed, inputs)), strict=True))
 
 
 def _renamed(tensors: Tensors, names: list[str]) -> Tensors:
@@ -128,7 +131,7 @@ def _renamed(tensors: Tensors, names: list[str]) -> Tensors:
 
 
 def _main(task: str, folder: Path, paths: list[Path]) -> None:
-    result = _latencies(paths, folder) if task == "time" else astuple(_judge(paths[0], folder, task == "judge"))
+    result = _latencies(paths, folder) if task == "time" else astuple(_judge(paths[0], folder, task == "judge-huge"))
     print(json.dumps(result))
 
 

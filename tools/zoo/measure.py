@@ -103,6 +103,5 @@ def _median_run(command: Command, output_folder: Path, repeats: int) -> Run:
 def _judged(model: Model, settings: Settings, run: Run, output: Path) -> Conversion:
     if run.error or not output.exists():
         return Conversion(run, output, Verdict("fails", run.error or "exit 0 without an output file"))
-    # ONNX Runtime's optimizer is too slow for the synthetic graphs.
-    verdict = check.judge(output, settings.zoo / model.name, optimize=model.builder != "build_graphs")
+    verdict = check.judge(output, settings.zoo / model.name, is_huge=model.builder == "build_graphs")
     return Conversion(run, output, verdict, check.count_ops(output))
