@@ -151,6 +151,9 @@ MaybeShape ConcatShape(const Node& node) {
     type = Refined(type, part->type());
     total = total + part->dim(axis);
   }
+  if (total.is_static() && total.value() > INT32_MAX) {
+    Refuse("a concatenation of ", total.value(), " elements is longer than ONNX's shape inference can count");
+  }
   (*type.shape)[axis] = total;
   return type.shape;
 }
