@@ -70,22 +70,32 @@ Values Split(OpContext& op) {
   return {MakeList(b, WithPieces(b, NewList(op, b.Int(0), 1), StoredInput(op, 0), IndicesInput(op, 2)))};
 }
 
+// The recorder of input 0, after a write. A null index appends.
+Value* Recorded(OpContext& op, Value* item, Value* index, bool grows) {
+  Builder& b = op.builder();
+  RecordedWrite write = RecordedWriteOf(op.Input(0)).value();
+  write.item = item;
+  write.index = index ? index : write.size;
+  if (write.size && grows) write.size = LargerCount(b, write.size, b.Add(write.index, 1));
+  if (write.happened) write.happened = b.Scalar(DType::kBool, 1);
+  return MakeRecorder(b, write);
+}
+
 Values SetItem(OpContext& op) {
   Builder& b = op.builder();
   Value* index = CountInput(op, 1);
   Value* item = StoredInput(op, 2);
-  if (RecordedWriteOf(op.Input(0))) return {MakeRecorder(b, {item, index})};
+  const bool grows = op.attrs().Bool("resize_if_index_out_of_bounds", false);
+  if (RecordedWriteOf(op.Input(0))) return {Recorded(op, item, index, grows)};
   List list = ListOf(op.Input(0));
-  if (op.attrs().Bool("resize_if_index_out_of_bounds", false)) {
-    list = Resized(b, list, LargerCount(b, list.size, b.Add(index, 1)));
-  }
+  if (grows) list = Resized(b, list, LargerCount(b, list.size, b.Add(index, 1)));
   return {MakeList(b, WithItem(b, list, index, item))};
 }
 
 Values PushBack(OpContext& op) {
   Builder& b = op.builder();
   Value* item = StoredInput(op, 1);
-  if (RecordedWriteOf(op.Input(0))) return {MakeRecorder(b, {item, nullptr})};
+  if (RecordedWriteOf(op.Input(0))) return {Recorded(op, item, nullptr, true)};
   return {MakeList(b, WithAppended(b, ListOf(op.Input(0)), item))};
 }
 
@@ -123,7 +133,10 @@ Values Concat(OpContext& op) {
   return {Restored(b, list, Concatenated(b, list)), op.IsOutputUsed(1) ? LeadingDims(b, list) : nullptr};
 }
 
-Values Length(OpContext& op) { return {op.builder().Cast(ListOf(op.Input(0)).size, DType::kInt32)}; }
+Values Length(OpContext& op) {
+  const std::optional<RecordedWrite> write = RecordedWriteOf(op.Input(0));
+  return {op.builder().Cast(write ? write->size : ListOf(op.Input(0)).size, DType::kInt32)};
+}
 
 Values DeclaredElementShape(OpContext& op) {
   Builder& b = op.builder();

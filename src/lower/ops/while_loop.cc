@@ -5,6 +5,9 @@
 #include "ir/onnx_ops.h"
 #include "lower/registry.h"
 #include "lower/shared/counts.h"
+#include "lower/shared/indexing.h"
+#include "lower/shared/list_chunks.h"
+#include "lower/shared/list_uses.h"
 #include "lower/shared/regions.h"
 
 namespace tf2onnx {
@@ -30,34 +33,6 @@ int64_t IncrementOf(const Graph& body, size_t index) {
   return 0;
 }
 
-// The node that writes to a list in every step, if the loop does nothing else with the list.
-const Node* OnlyWriteOf(const Node& loop, size_t index) {
-  const Graph& body = loop.region(kBody);
-  const Value* input = body.inputs()[index];
-  const Value* output = body.outputs()[index];
-  const Node* write = output->producer();
-  const bool is_write = write && (write->Is("TensorListSetItem") || write->Is("TensorListPushBack"));
-  const bool is_private =
-      input->HasOneUse() && output->HasOneUse() && loop.region(kCondition).inputs()[index]->uses().empty();
-  return is_write && is_private && write->input(0) == input ? write : nullptr;
-}
-
-// Stacking a list proves that its elements have one shape.
-bool IsOnlyStacked(const Value& list) {
-  bool is_stacked = false;
-  for (const Use& use : list.uses()) {
-    if (use.user->Is("TensorListLength")) continue;
-    if (use.user->graph() != list.graph()) return false;
-    const Node* range = use.user->Is("TensorListGather") ? use.user->input(1)->ProducerIf("Range") : nullptr;
-    const Node* length = range ? range->input(1)->ProducerIf("TensorListLength") : nullptr;
-    const bool gathers_all = length && length->input(0) == &list && range->input(0)->ConstantScalar() == 0 &&
-                             range->input(2)->ConstantScalar() == 1;
-    if (!gathers_all && !use.user->Is("TensorListStack")) return false;
-    is_stacked = true;
-  }
-  return is_stacked;
-}
-
 // Whether `value` is computed from a stand-in for a counter. Those are newer than `first_value`.
 bool DependsOnCounter(const Value* value, size_t first_value) {
   std::vector<bool> is_seen(value->graph()->NextValueId() - first_value);
@@ -80,16 +55,22 @@ struct Slot {
     kCounter,   // Computed from the iteration number.
     kScanned,   // A list whose writes are a scan output.
     kLastItem,  // A list of one element, which is carried as a tensor.
+    kChunked,   // A list of uneven elements that is only concatenated, which is carried as a few merged pieces.
   };
 
   Value* initial;
   Crossing crossing;
   Role role = Role::kCarried;
   int64_t increment = 0;
-  // For the last two roles.
-  const Node* write = nullptr;
+  // For the last three roles.
+  LoopWrite filling{};
   bool writes_in_order = false;
   Type item{};
+  Ints filler_dims{};  // Of what a conditional write scans in the steps that skip it.
+  bool has_filler_dims = false;
+
+  bool is_recorded() const { return role != Role::kCarried && role != Role::kCounter; }
+  bool carries_size() const { return is_recorded() && (filling.is_measured || filling.is_conditional); }
 };
 
 class WhileLowering {
@@ -123,7 +104,9 @@ class WhileLowering {
       Values initial;
       for (const Slot& slot : slots_) {
         if (slot.role == Slot::Role::kCarried) Crossing::Pack(b_, slot.initial, initial);
+        if (slot.carries_size()) initial.push_back(ListOf(slot.initial).size);
         if (slot.role == Slot::Role::kLastItem) initial.push_back(DeclaredZeros(b_, ListOf(slot.initial)));
+        if (slot.role == Slot::Role::kChunked) initial.push_back(NoChunks(b_, slot.item.dtype));
       }
       state_count_ = initial.size();
       first_varying_symbol_ = Dim::NextSymbolId();
@@ -186,12 +169,15 @@ class WhileLowering {
   void AssignRole(size_t index) {
     Slot& slot = slots_[index];
     if (trips_ && slot.increment != 0) slot.role = Slot::Role::kCounter;
-    slot.write = IsList(slot.initial) ? OnlyWriteOf(node_, index) : nullptr;
-    if (slot.write == nullptr) return;
+    const std::optional<LoopWrite> filling =
+        IsList(slot.initial) ? OnlyWriteOf(node_.region(kCondition), node_.region(kBody), index) : std::nullopt;
+    if (!filling) return;
+    slot.filling = *filling;
     List list = ListOf(slot.initial);
-    if (list.sequence) return;
-    if (slot.write->Is("TensorListPushBack")) {
-      slot.writes_in_order = list.is_blank && list.size->ConstantScalar() == 0;
+    if (list.sequence || (filling->is_conditional && list.is_ragged)) return;
+    const bool appends_to_nothing = filling->Appends() && list.is_blank && list.size->ConstantScalar() == 0;
+    if (filling->write->Is("TensorListPushBack")) {
+      slot.writes_in_order = appends_to_nothing;
       if (slot.writes_in_order) slot.role = Slot::Role::kScanned;
       return;
     }
@@ -207,12 +193,14 @@ class WhileLowering {
     }
     slot.initial = MakeList(b_, list);
 
-    const Value* position = slot.write->input(1);
+    const Value* position = filling->write->input(1);
     const bool is_state = !position->producer() && position->graph() == &node_.region(kBody) && !position->constant();
     const Slot* counter = is_state ? &slots_[position->index()] : nullptr;
-    slot.writes_in_order = counter && counter->increment == 1 && counter->initial->ConstantScalar() == 0;
+    const bool counts_steps = counter && counter->increment == 1 && counter->initial->ConstantScalar() == 0;
+    slot.writes_in_order = appends_to_nothing || (counts_steps && !filling->is_conditional);
     const bool keeps_last = list.is_blank && !list.is_ragged && position->ConstantScalar() == 0 &&
-                            list.size->ConstantScalar() == 1 && IsOnlyStacked(result) && knows_declarations;
+                            list.size->ConstantScalar() == 1 && IsOnlyStacked(result) && knows_declarations &&
+                            !filling->is_conditional;
     slot.role = keeps_last ? Slot::Role::kLastItem : Slot::Role::kScanned;
   }
 
@@ -220,14 +208,30 @@ class WhileLowering {
     return b.Add(b.Cast(b.Mul(iteration, slot.increment), slot.initial->dtype()), slot.initial);
   }
 
+  static Value* Take(std::span<Value* const>& packed) {
+    Value* first = packed.front();
+    packed = packed.subspan(1);
+    return first;
+  }
+
   LoopStep Step(Builder& b, Value* iteration, const Values& state) {
     std::span<Value* const> packed = state;
     Values arguments;
+    Values contents(slots_.size());
     for (const Slot& slot : slots_) {
-      if (slot.role == Slot::Role::kLastItem) packed = packed.subspan(1);
-      arguments.push_back(slot.role == Slot::Role::kCarried   ? slot.crossing.Unpack(b, packed)
-                          : slot.role == Slot::Role::kCounter ? CounterAt(b, slot, iteration)
-                                                              : MakeRecorder(b));
+      if (!slot.is_recorded()) {
+        const bool is_counter = slot.role == Slot::Role::kCounter;
+        arguments.push_back(is_counter ? CounterAt(b, slot, iteration) : slot.crossing.Unpack(b, packed));
+        continue;
+      }
+      RecordedWrite nothing = {.size = slot.carries_size() ? Take(packed) : nullptr};
+      if (slot.filling.is_conditional) {
+        nothing.item = b.Fill(slot.filler_dims, ListOf(slot.initial).element.dtype, 0);
+        nothing.index = b.Int(0);
+        nothing.happened = b.Scalar(DType::kBool, 0);
+      }
+      if (slot.role != Slot::Role::kScanned) contents[arguments.size()] = Take(packed);
+      arguments.push_back(MakeRecorder(b, nothing));
     }
     const Values results = op_.LowerRegion(kBody, b, arguments);
 
@@ -241,13 +245,41 @@ class WhileLowering {
         continue;
       }
       const RecordedWrite write = RecordedWriteOf(results[i]).value();
-      const std::optional<Shape> declared = DeclaredShape(ListOf(slot.initial));
-      Value* item = declared ? b.Assume(write.item, *declared) : write.item;
-      slot.item = item->type();
-      (slot.role == Slot::Role::kScanned ? step.scans : step.state).push_back(item);
-      if (slot.role == Slot::Role::kScanned && !slot.writes_in_order) step.scans.push_back(write.index);
+      if (slot.carries_size()) step.state.push_back(write.size);
+      Value* item = ItemOf(b, slot, write);
+      if (slot.role == Slot::Role::kLastItem) step.state.push_back(item);
+      if (slot.role == Slot::Role::kChunked) step.state.push_back(WithChunk(b, contents[i], iteration, item));
+      if (slot.role != Slot::Role::kScanned) continue;
+      step.scans.push_back(item);
+      if (!slot.writes_in_order) step.scans.push_back(write.index);
+      if (slot.filling.is_conditional) step.scans.push_back(write.happened);
     }
     return step;
+  }
+
+  // Also learns its type.
+  Value* ItemOf(Builder& b, Slot& slot, const RecordedWrite& write) {
+    const std::optional<Shape> declared = DeclaredShape(ListOf(slot.initial));
+    if (!slot.filling.is_conditional) {
+      Value* item = declared ? b.Assume(write.item, *declared) : write.item;
+      slot.item = item->type();
+      return item;
+    }
+    // The filler must have the shape of what the other branch writes.
+    const Type filler = {write.item->dtype(), ToShape(slot.filler_dims)};
+    slot.item = write.item->type();
+    if (const Node* branch = write.item->ProducerIf("If"); branch != nullptr && slot.item != filler) {
+      const Type& first = branch->region(0).outputs()[write.item->index()]->type();
+      slot.item = first == filler ? branch->region(1).outputs()[write.item->index()]->type() : first;
+    }
+    const std::optional<Ints> dims = slot.item.shape ? StaticDims(*slot.item.shape) : std::nullopt;
+    if (dims && *dims != slot.filler_dims && !slot.has_filler_dims) {
+      slot.filler_dims = *dims;
+      slot.has_filler_dims = must_rebuild_ = true;
+    } else {
+      slot.item = write.item->type();
+    }
+    return write.item;
   }
 
   // Gives up the scans whose steps may differ in shape, and returns whether the loop must be built again.
@@ -257,15 +289,21 @@ class WhileLowering {
       if (slot.role != Slot::Role::kScanned) continue;
       List list = ListOf(slot.initial);
       const auto varies = [&](const Dim& dim) { return dim.UsesSymbolSince(first_varying_symbol_); };
+      const bool writes_every_step = slot.writes_in_order && !slot.filling.is_conditional;
       const bool is_uniform = (slot.item.shape && std::ranges::none_of(*slot.item.shape, varies)) ||
-                              (slot.writes_in_order && IsOnlyStacked(*node_.output(i)));
+                              (writes_every_step && IsOnlyStacked(*node_.output(i)));
       if (list.is_blank ? is_uniform && !list.is_ragged : StacksWith(list, slot.item)) continue;
+      must_rebuild_ = true;
+      if (writes_every_step && list.is_blank && !list.is_ragged && slot.item.shape && !slot.item.shape->empty() &&
+          IsOnlyConcatenated(*node_.output(i))) {
+        slot.role = Slot::Role::kChunked;
+        continue;
+      }
       // Only the write tells what a list of ragged rows holds.
       list.element.dtype = slot.item.dtype;
       slot.initial = MakeList(b_, list);
       slot.role = Slot::Role::kCarried;
       slot.crossing = Crossing(slot.initial, b_.graph());
-      must_rebuild_ = true;
     }
     return must_rebuild_;
   }
@@ -279,11 +317,11 @@ class WhileLowering {
 
   Value* ScannedList(const Slot& slot, Value* rows, Value* positions) {
     List list = ListOf(slot.initial);
-    const bool grows =
-        slot.write->Is("TensorListPushBack") || slot.write->attrs().Bool("resize_if_index_out_of_bounds", false);
+    const bool grows = slot.filling.Grows();
     if (!list.is_blank) return MakeList(b_, WithMoreRows(b_, list, rows, positions, grows));
     // A list's size is never negative.
-    if (trips_ && !positions && (IsSameCount(list.size, trips_) || IsSameCount(list.size, signed_trips_))) {
+    if (trips_ && !positions && !slot.filling.is_conditional &&
+        (IsSameCount(list.size, trips_) || IsSameCount(list.size, signed_trips_))) {
       list.size = b_.DimOf(rows, 0);
     }
     list = WithRows(b_, list, rows, positions, grows);
@@ -296,18 +334,27 @@ class WhileLowering {
     auto scan = outputs.begin() + static_cast<ptrdiff_t>(state_count_);
     Values results;
     for (const Slot& slot : slots_) {
+      if (slot.carries_size()) Take(packed);
       if (slot.role == Slot::Role::kCarried) {
         results.push_back(slot.crossing.Unpack(b_, packed));
       } else if (slot.role == Slot::Role::kCounter) {
         results.push_back(CounterAt(b_, slot, trips_));
       } else if (slot.role == Slot::Role::kScanned) {
         Value* rows = *scan++;
-        results.push_back(ScannedList(slot, rows, slot.writes_in_order ? nullptr : *scan++));
+        Value* positions = slot.writes_in_order ? nullptr : *scan++;
+        if (slot.filling.is_conditional) {
+          Value* steps = TruePositions(b_, *scan++);
+          rows = b_.Gather(rows, steps);
+          if (positions) positions = b_.Gather(positions, steps);
+        }
+        results.push_back(ScannedList(slot, rows, positions));
+      } else if (slot.role == Slot::Role::kChunked) {
+        results.push_back(MakeList(b_, ListOfChunks(b_, ListOf(slot.initial), Take(packed), ItemType(slot))));
       } else {
         // After zero iterations, TensorFlow can stack the list only if its shape is declared, as the item's was.
         const Type type = ItemType(slot);
-        Value* item = type.shape ? b_.Assume(packed.front(), *type.shape) : packed.front();
-        packed = packed.subspan(1);
+        Value* item = Take(packed);
+        if (type.shape) item = b_.Assume(item, *type.shape);
         results.push_back(MakeList(b_, WithItem(b_, ListOf(slot.initial), b_.Int(0), item)));
       }
     }

@@ -538,13 +538,14 @@ List ListOfElement(Builder& b, Value* element) {
 }
 
 Value* MakeRecorder(Builder& b, const RecordedWrite& write) {
-  return b.Opaque(kRecorderOp, {write.item, write.index}, {}, {{DType::kVariant, Shape{}}})->output();
+  return b.Opaque(kRecorderOp, {write.item, write.index, write.size, write.happened}, {}, {{DType::kVariant, Shape{}}})
+      ->output();
 }
 
 std::optional<RecordedWrite> RecordedWriteOf(const Value* value) {
   const Node* node = value->ProducerIf(kRecorderOp);
   if (node == nullptr) return std::nullopt;
-  return RecordedWrite{node->input(0), node->input(1)};
+  return RecordedWrite{node->input(0), node->input(1), node->input(2), node->input(3)};
 }
 
 }  // namespace tf2onnx

@@ -74,13 +74,15 @@ List AsSequence(Builder& b, List list);
 Value* AsElement(Builder& b, const List& list);
 List ListOfElement(Builder& b, Value* element);
 
-// A list that a loop only writes to, once in each step, becomes a scan output. In the body it is a recorder, which
-// remembers the write instead of performing it.
+// A list that a loop only writes to, at most once in each step, becomes a scan output. In the body it is a recorder,
+// which remembers the write instead of performing it.
 struct RecordedWrite {
-  Value* item;
-  Value* index;  // Null for appending.
+  Value* item = nullptr;
+  Value* index = nullptr;
+  Value* size = nullptr;      // The list's, if the loop keeps track of it.
+  Value* happened = nullptr;  // Only for a write in a branch. Such a recorder has all four, and can pass through If.
 };
-Value* MakeRecorder(Builder& b, const RecordedWrite& write = {nullptr, nullptr});
+Value* MakeRecorder(Builder& b, const RecordedWrite& write);
 std::optional<RecordedWrite> RecordedWriteOf(const Value* value);
 
 }  // namespace tf2onnx

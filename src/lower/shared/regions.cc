@@ -47,6 +47,8 @@ Crossing::Crossing(Value* value, const Graph& outside) : dtype_(value->dtype()) 
              .is_blank = list.is_blank};
     has_declared_ = list.declared != nullptr;
     has_unwritten_ = list.sequence ? list.written != nullptr : list.size->ConstantScalar() != 0;
+  } else if (RecordedWriteOf(value)) {
+    is_recorder_ = true;
   } else if (IsHandle(value)) {
     if (!IsVisibleIn(value, outside)) Refuse("a ", dtype_, " value that is made in a branch cannot leave it");
     handle_ = value;
@@ -81,6 +83,8 @@ void Crossing::Pack(Builder& b, Value* value, Values& packed) {
     packed.push_back(list.sequence);
     packed.push_back(list.written ? list.written : b.Fill({list.size}, DType::kBool, 1));
     packed.push_back(list.declared ? list.declared : b.Vector(Ints{}));
+  } else if (const std::optional<RecordedWrite> write = RecordedWriteOf(value)) {
+    packed.insert(packed.end(), {write->item, write->index, write->size, write->happened});
   } else if (IsComplex(value->dtype())) {
     const Parts parts = ComplexParts(b, value);
     packed.insert(packed.end(), {parts.re, parts.im});
@@ -96,6 +100,7 @@ Value* Crossing::Unpack(Builder& b, std::span<Value* const>& packed) const {
     return value;
   };
   if (handle_) return handle_;
+  if (is_recorder_) return MakeRecorder(b, {take(), take(), take(), take()});
   if (IsComplex(dtype_)) return MakeComplex(b, {take(), take()});
   if (!list_) return take();
 

@@ -28,6 +28,7 @@ class Crossing {
   DType dtype_;
   // A table or another handle, which cannot travel, and so must be the same on every path.
   Value* handle_ = nullptr;
+  bool is_recorder_ = false;
   // Of a list; only its description counts.
   std::optional<List> list_;
   bool has_unwritten_ = false;
