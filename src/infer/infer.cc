@@ -52,7 +52,6 @@ std::vector<Type> InferTypes(const Node& node) {
   if (node.Is("Identity")) return {node.input(0)->type()};
   const ShapeRule rule = RuleFor(node);
   if (rule == nullptr) return InferWithLibOnnx(node);
-  if (node.input(0) == nullptr) Refuse(node.op(), " needs an input");
   const std::optional<Shape> shape = rule(node);
   if (shape) CheckIsPossible(node, *shape);
   std::vector<Type> types;

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "infer/rules.h"
-#include "schema/signature.h"
+#include "schema/onnx_inference.h"
 #include "schema/target.h"
 
 namespace tf2onnx {
@@ -109,6 +109,7 @@ void CheckOperandShapes(const Node& node) {
 void CheckOperandTypes(const Node& node) {
   const Signature* signature = SignatureOf(node.op(), kCanonicalOpset);
   if (signature == nullptr) return;
+  RequireInputs(node, *signature);
   std::vector<DType> bound(signature->variables.size(), DType::kInvalid);
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     const Parameter* parameter = signature->Input(i);

@@ -76,14 +76,19 @@ Values KeepScaleOutOfMatMul(Node& node, Builder& b) {
   return {};
 }
 
-// The runtime turns a Gather of a Range into a Slice, whose negative bounds mean something else.
+// The runtime turns a Gather of a Range into a Slice, whose negative bounds mean something else, and then deletes
+// the Range even if the model returns it.
 Values KeepRangeOutOfSlice(Node& node, Builder& b) {
   const Node* range = node.input(1)->ProducerIf("Range");
   const auto is_natural = [](const Value* operand) {
     const std::optional<Shape> elements = operand->Elements();
     return elements && elements->size() == 1 && elements->front().IsAtLeast(0);
   };
-  if (range && !std::ranges::all_of(range->inputs(), is_natural)) node.SetInput(1, Hidden(node.input(1), b));
+  const auto is_output = [](const Use& use) { return use.user->next() == nullptr; };
+  if (range &&
+      (!std::ranges::all_of(range->inputs(), is_natural) || std::ranges::any_of(range->output()->uses(), is_output))) {
+    node.SetInput(1, Hidden(node.input(1), b));
+  }
   return {};
 }
 

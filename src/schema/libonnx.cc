@@ -46,7 +46,8 @@ std::vector<Parameter> ReadParameters(const std::vector<onnx::OpSchema::FormalPa
     const std::string& type = formal.GetTypeStr();
     const auto index = static_cast<size_t>(std::ranges::find(variables, type, &TypeVariable::name) - variables.begin());
     if (index == variables.size()) Allow(type, variables.emplace_back(TypeVariable{type}));
-    parameters.push_back({index, formal.GetOption() == onnx::OpSchema::Variadic, formal.GetIsHomogeneous()});
+    parameters.push_back({index, formal.GetOption() == onnx::OpSchema::Variadic, formal.GetIsHomogeneous(),
+                          formal.GetOption() == onnx::OpSchema::Optional});
   }
   return parameters;
 }
@@ -174,15 +175,18 @@ std::optional<Signature> ReadSchema(std::string_view op, int opset) {
   return signature;
 }
 
+void RequireInputs(const Node& node, const Signature& signature) {
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (!signature.inputs[i].is_optional && node.input(i) == nullptr) Refuse(node.op(), " lacks input ", i);
+  }
+}
+
 std::vector<Type> InferWithLibOnnx(const Node& node) {
   const Signature* signature = SignatureOf(node.op(), kCanonicalOpset);
   if (signature == nullptr) Bug("ONNX has no op called ", Quoted(node.op()));
   const onnx::OpSchema& schema = *FindSchema(node.op(), kCanonicalOpset);
   // Inference functions take the checker's work for granted.
-  for (size_t i = 0; i < schema.inputs().size(); ++i) {
-    const bool is_required = schema.inputs()[i].GetOption() != onnx::OpSchema::Optional;
-    if (is_required && node.input(i) == nullptr) Refuse(node.op(), " lacks input ", i);
-  }
+  RequireInputs(node, *signature);
   for (const auto& [name, attr] : schema.attributes()) {
     if (attr.required && !node.attrs().Has(name)) Refuse(node.op(), " lacks attribute ", Quoted(name));
   }

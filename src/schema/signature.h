@@ -35,6 +35,7 @@ struct Parameter {
   size_t variable = 0;
   bool is_variadic = false;
   bool is_homogeneous = true;  // If not, as in Loop, each value of a variadic parameter has its own type.
+  bool is_optional = false;
 };
 
 // ONNX's numbers for the kinds of attribute that we write.

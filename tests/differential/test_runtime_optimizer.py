@@ -29,6 +29,10 @@ def standardized(x, axis):
 
 IMAGE = f32(N, 6, 6, 2)
 GRAPHS = {
+    "gather_by_a_returned_range": (
+        lambda x: [tf.gather(x, rows := tf.range(tf.shape(x, tf.int64)[0])), rows],
+        f32(N, 2),
+    ),
     "product_with_an_empty_constant": (lambda x: tf.abs(x) * np.zeros([1, 0], np.float32), f32(N, 1)),
     "relu_then_negative_clip": (lambda x: tf.clip_by_value(tf.nn.relu(x), -3, -1), f32(N, 4)),
     "relu_then_clip_float64": (lambda x: tf.clip_by_value(tf.nn.relu(x), -1, 0.5), f64(N, 4)),

@@ -68,7 +68,13 @@ def loop(g, x):
     """Runs zero to three times, and may stack each step's state in a TensorArray."""
     # From the second step on, a float state may have been rounded.
     body = _Body(g, Value(x.runs, x.twins, exact=not x.dtype.is_floating), _same_type_and_shape(x))
-    stacks, loosens = g.chance(0.3), g.chance(0.3)
+    stacks, loosens = g.chance(0.4), g.chance(0.3)
+    writing = g.choice(["every step", "every step", "at its size", "odd steps"])
+
+    def write(array, i, state):
+        if writing == "odd steps":
+            return tf.cond(tf.equal(i % 2, 1), lambda: array.write(array.size(), state), lambda: array)
+        return array.write(array.size() if writing == "at its size" else i + 1, state)
 
     def fn(count, a, *captured):
         shape = tf.TensorShape([None] * x.rank) if loosens else a.shape
@@ -77,11 +83,12 @@ def loop(g, x):
             state = body(state, captured)
             if not state.shape.is_subtype_of(shape):
                 state = tf.ensure_shape(state, shape)
-            return [i + 1, state, *(array.write(i + 1, state) for array in history)]
+            return [i + 1, state, *(write(array, i, state) for array in history)]
 
         start, invariants = [tf.constant(0), a], [tf.TensorShape([]), shape]
         if stacks:
-            start.append(tf.TensorArray(a.dtype, count + 1).write(0, a))
+            grows = writing != "every step"
+            start.append(tf.TensorArray(a.dtype, 1 if grows else count + 1, dynamic_size=grows).write(0, a))
             invariants.append(tf.TensorShape(None))
         _, state, *history = tf.while_loop(lambda i, *_: i < count, advance, start, invariants)
         return tf.ensure_shape(history[0].stack(), [None] * (x.rank + 1)) if stacks else state

@@ -253,7 +253,13 @@ std::vector<uint8_t> VerifiedFlexBuffer(const Bytes& options) {
   std::vector<uint8_t> visited;
   const bool is_valid = buffer.size() >= 3 && buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
                         flexbuffers::VerifyBuffer(buffer.data(), buffer.size(), &visited);
-  return is_valid ? buffer : std::vector<uint8_t>();
+  if (!is_valid) return {};
+  buffer.push_back(0);  // The verifier accepts a key that runs to the end without a terminator.
+  return buffer;
+}
+
+flexbuffers::Reference RootOf(const std::vector<uint8_t>& verified) {
+  return flexbuffers::GetRoot(verified.data(), verified.size() - 1);
 }
 
 }  // namespace
@@ -268,8 +274,8 @@ Model ReadModel(const Bytes& file) {
 
 Attrs ReadFlexMap(const Bytes& options) {
   const std::vector<uint8_t> buffer = VerifiedFlexBuffer(options);
-  if (buffer.empty() || !flexbuffers::GetRoot(buffer).IsMap()) return {};
-  const flexbuffers::Map map = flexbuffers::GetRoot(buffer).AsMap();
+  if (buffer.empty() || !RootOf(buffer).IsMap()) return {};
+  const flexbuffers::Map map = RootOf(buffer).AsMap();
   constexpr size_t kMostOptions = 256;
   Attrs attrs;
   for (size_t i = 0; i < std::min({map.size(), map.Keys().size(), kMostOptions}); ++i) {
@@ -284,10 +290,10 @@ Attrs ReadFlexMap(const Bytes& options) {
 
 Bytes ReadFlexNode(const Bytes& options) {
   const std::vector<uint8_t> buffer = VerifiedFlexBuffer(options);
-  if (buffer.empty() || !flexbuffers::GetRoot(buffer).AsVector()[1].IsString()) {
+  if (buffer.empty() || !RootOf(buffer).AsVector()[1].IsString()) {
     Unreadable("it is corrupt: a Flex op does not hold its TensorFlow node");
   }
-  return Bytes::Own(flexbuffers::GetRoot(buffer).AsVector()[1].AsString().str());
+  return Bytes::Own(RootOf(buffer).AsVector()[1].AsString().str());
 }
 
 }  // namespace tf2onnx::tflite
