@@ -29,6 +29,10 @@ def standardized(x, axis):
 
 IMAGE = f32(N, 6, 6, 2)
 GRAPHS = {
+    "resize_of_a_transposed_unknown_rank": (
+        lambda x: tf.raw_ops.ResizeBilinear(images=tf.transpose(x, [0, 3, 1, 2]), size=[4, 12]),
+        f32(N, 3, 2, 5, shape=None),
+    ),
     "gather_by_a_returned_range": (
         lambda x: [tf.gather(x, rows := tf.range(tf.shape(x, tf.int64)[0])), rows],
         f32(N, 2),
