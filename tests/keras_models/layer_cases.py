@@ -8,13 +8,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from harness import Dim, f32, given, i32, i64, string
+from harness import Dim, f32, given, i32, i64, string, u8
 
 B = Dim("B", 1, 3)
 S = Dim("S", 4, 2)
 R = Dim("R", 7, 10)
 TOKENS = given(np.int32([[3, 0, 5, 0], [0, 2, 1, 4], [1, 0, 0, 0]]), np.int32([[4, 1]]), shape=[None, None])
 OTHER_TOKENS = given(np.int32([[3, 1, 0, 0], [1, 2, 0, 4], [0, 0, 2, 0]]), np.int32([[4, 0]]), shape=[None, None])
+SENTENCES = ["The Cat, the\tcat  sat!", "", "the cat", "été 'ÉTÉ' a-b [sat]\\"]
+PADDED_TF_IDF = {"output_mode": "tf_idf", "pad_to_max_tokens": True}
 CASES = {}
 
 
@@ -22,6 +24,7 @@ CASES = {}
 class Case:
     build: Callable
     inputs: tuple
+    versions: tuple
     options: dict
 
     def model(self, k):
@@ -29,9 +32,9 @@ class Case:
         return k.Model(inputs if len(inputs) > 1 else inputs[0], tf.nest.flatten(self.build(k, k.layers, *inputs)))
 
 
-def case(*inputs, **options):
+def case(*inputs, versions=("keras2", "keras3"), **options):
     def register(build):
-        CASES[build.__name__] = Case(build, inputs, options)
+        CASES[build.__name__] = Case(build, inputs, versions, options)
 
     return register
 
@@ -45,7 +48,7 @@ def activations(k, layers, x):
     names = "linear relu elu selu gelu tanh sigmoid swish mish softplus softsign exponential hard_sigmoid softmax"
     if k is keras:
         names += " relu6 leaky_relu celu glu log_sigmoid hard_silu hard_tanh tanh_shrink sparse_sigmoid sparse_plus"
-        names += " squareplus soft_shrink hard_shrink log_softmax"
+        names += " squareplus soft_shrink hard_shrink log_softmax sparsemax"
     return [
         [layers.Activation(name)(x) for name in names.split()],
         layers.ReLU(6)(x),
@@ -170,7 +173,7 @@ def convolutional_recurrent(_, layers, x):
 
 
 @case(TOKENS, OTHER_TOKENS)
-def masks(_, layers, tokens, other_tokens):
+def masks(k, layers, tokens, other_tokens):
     embedding = layers.Embedding(6, 3, mask_zero=True)
     x, y = embedding(tokens), embedding(other_tokens)
     state = layers.GRU(2)(layers.Dropout(0.5)(layers.Dense(3)(x)))
@@ -183,6 +186,9 @@ def masks(_, layers, tokens, other_tokens):
         [layers.SimpleRNN(2)(z) for z in existing(layers, [x, y], names="Add Multiply Maximum Concatenate")],
         layers.SimpleRNN(2)(layers.Concatenate(1)([x, y])),
         layers.Attention(use_scale=True)([x, y], use_causal_mask=True),
+        layers.GlobalAveragePooling1D()(layers.Attention()([x, y])),
+        layers.Softmax(1)(layers.Dense(1)(x), mask=embedding.compute_mask(tokens)[:, :, None]),
+        layers.GlobalAveragePooling1D()(layers.GroupQueryAttention(2, 2, 1)(x, y)) if k is keras else [],
     ]
 
 
@@ -202,6 +208,7 @@ def attention(k, layers, x, y, image):
         layers.AdditiveAttention()([x, y, y], return_attention_scores=True),
         layers.MultiHeadAttention(2, 3, 5, use_bias=False, output_shape=(2, 3))(x, y, return_attention_scores=True),
         layers.MultiHeadAttention(2, 3)(image, image),
+        layers.MultiHeadAttention(2, 3)(y, y, query_mask=y[..., 0] > 0, key_mask=y[..., 1] > 0) if k is keras else [],
         layers.MultiHeadAttention(2, 3, attention_axes=2)(image, image),
         layers.GroupQueryAttention(3, 4, 2, use_gate=True, sliding_window=2)(x, x) if k is keras else [],
     ]
@@ -221,12 +228,53 @@ def images(k, layers, x):
         layers.CenterCrop(4, 5)(x),
         layers.CenterCrop(8, 5)(x),
         layers.RandomCrop(4, 5)(x),
+        [layers.AutoContrast()(x), layers.AutoContrast((-10, 300))(x[:, :1, :1])] if k is keras else [],
+    ]
+
+
+@case(u8(B, 7, 10, 3, lo=0, hi=255), atol=1e-3)
+def byte_images(_, layers, x):
+    return [
+        layers.Rescaling(1 / 255)(x),
+        layers.Resizing(4, 6, "nearest")(x),
+        layers.Resizing(14, 5)(x),
+        layers.CenterCrop(4, 5)(x),
+        layers.RandomFlip()(x),
+        layers.RandomRotation(0.1)(x),
+    ]
+
+
+@case(f32(B, R, 2), f32(B, R, 5, 2), f32(B, 4, 5, 3, 2), versions=["keras3"])
+def adaptive_pooling(_, layers, x, y, z):
+    return [
+        existing(layers, x, 3, names="AdaptiveAveragePooling1D AdaptiveMaxPooling1D"),
+        existing(layers, y, (4, 1), names="AdaptiveAveragePooling2D AdaptiveMaxPooling2D"),
+        existing(layers, z, (2, 3, 2), "channels_first", names="AdaptiveAveragePooling3D AdaptiveMaxPooling3D"),
+    ]
+
+
+@case(TOKENS, versions=["keras3"])
+def reversible_embeddings(_, layers, tokens):
+    tied = layers.ReversibleEmbedding(6, 3, mask_zero=True)
+    untied = layers.ReversibleEmbedding(6, 3, tie_weights=False, logit_soft_cap=0.5)
+    return [tied(layers.GRU(3)(tied(tokens)), reverse=True), untied(untied(tokens), reverse=True)]
+
+
+@case(f32(B, Dim("L", 40, 57)), f32(B, 40, 2), versions=["keras3"])
+def spectrograms(_, layers, x, y):
+    modes = ("log", "magnitude", "psd", "real", "imag", "stft")
+    return [
+        layers.MelSpectrogram(16, 5, num_mel_bins=4, top_db=12)(x),
+        layers.MelSpectrogram(20, 8, 13, "hamming", 8000, 3, max_freq=3000, power_to_db=False, mag_exp=1)(x),
+        layers.MelSpectrogram(16, 16, 10, None, num_mel_bins=2, ref_power=3)(x),
+        [layers.STFTSpectrogram(mode, 8, 3, window=None)(y) for mode in modes],
+        layers.STFTSpectrogram("angle", 6, window=None, padding="same", expand_dims=True)(y),
     ]
 
 
 # Keras 3 cannot save some of these as .h5.
 @case(f32(B, 7, 10, 3, lo=0, hi=255), suffixes=[".keras"])
-def augmentation(_, layers, x):
+def augmentation(k, layers, x):
     plain = "RandomFlip AugMix CutMix MixUp RandAugment RandomColorJitter RandomElasticTransform RandomErasing"
     plain += " RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective RandomShear Solarization"
     scaled = "RandomBrightness RandomContrast RandomHeight RandomRotation RandomWidth RandomZoom RandomHue"
@@ -236,6 +284,7 @@ def augmentation(_, layers, x):
         existing(layers, x, 0.5, names=scaled),
         existing(layers, x, 4, names="RandomPosterization"),
         layers.RandomTranslation(0.2, 0.2)(x),
+        layers.Pipeline([layers.Equalization(), layers.Rescaling(2)])(x) if k is keras else [],
     ]
 
 
@@ -249,6 +298,22 @@ def categories(_, layers, ids, one_id, x, words):
         layers.IntegerLookup(vocabulary=[4, 2], mask_token=0, output_mode="multi_hot")(ids),
         layers.IntegerLookup(vocabulary=[40, 20], invert=True)(ids),
         layers.StringLookup(vocabulary=["b", "a"], mask_token="")(words),
+        layers.IntegerLookup(vocabulary=[4, 2], idf_weights=[0.5, 2], output_mode="tf_idf")(ids),
+        layers.StringLookup(5, vocabulary=["[UNK]", "a"], idf_weights=[3, 2], **PADDED_TF_IDF)(words),
+    ]
+
+
+@case(given(np.array(SENTENCES, object)[:, None], np.array([[""]], object), shape=[None, 1]), opsets=[20])
+def text(_, layers, x):
+    words = ["the", "cat", "sat", "the cat", "Cat,", "été"]
+    return [
+        layers.TextVectorization(vocabulary=words)(x),
+        layers.TextVectorization(vocabulary=words, standardize=None, output_sequence_length=3)(x),
+        layers.TextVectorization(vocabulary=words, ngrams=2, output_mode="count")(x),
+        layers.TextVectorization(vocabulary=words, ngrams=(2,), standardize="lower", output_mode="multi_hot")(x),
+        layers.TextVectorization(9, vocabulary=words, idf_weights=[1, 2, 3, 4, 5, 6], **PADDED_TF_IDF)(x),
+        layers.TextVectorization(vocabulary=words, split=None, output_sequence_length=2)(x),
+        layers.TextVectorization(vocabulary=words, split=None, output_mode="count")(x),
     ]
 
 
@@ -259,108 +324,3 @@ def nested_models(k, layers, x, y):
     a, b = k.Input((4,)), k.Input((4,))
     tower = k.Model([a, b], [inner(shared(a)), shared(layers.BatchNormalization()(b))])
     return tower(tower([x, y]))
-
-
-def shared_operations(m, x, y):
-    return [
-        [x + y, x - 2, 2 - x, x * np.float32([1, 2, 3, 4]), x / 3, x**2, -x, abs(x), x // 0.3, x % 0.3],
-        [x < y, x <= 0.1, x > y, x >= y, (x > 0) & (y > 0), (x > 0) | (y > 0), ~(x > 0)],
-        [x[:, 1], x[:, :, ::-2], x[:, None, 1:, -1]],
-        [
-            getattr(m, name)(x)
-            for name in [
-                "sign",
-                "square",
-                "exp",
-                "expm1",
-                "floor",
-                "ceil",
-                "sin",
-                "cos",
-                "tan",
-                "sinh",
-                "cosh",
-                "tanh",
-                "erf",
-            ]
-        ],
-        [
-            getattr(m, name)(x + 2)
-            for name in ["log", "log1p", "sqrt", "rsqrt", "reciprocal", "sigmoid", "softplus", "log_sigmoid"]
-        ],
-        [
-            getattr(m, name)(x, y)
-            for name in ["add", "maximum", "minimum", "divide", "divide_no_nan", "equal", "not_equal"]
-        ],
-        [m.logical_xor(x > 0, y > 0), m.round(x * 3), m.argmax(x, axis=1), m.argmin(x, axis=-1)],
-        [m.cumsum(x, axis=1)],
-    ]
-
-
-def keras3_operations(ops, x, y):
-    whole = ops.cast(x * 3, "int32")
-    return [
-        [
-            getattr(ops, name)(x)
-            for name in ["arcsin", "arccos", "arctan", "isnan", "stop_gradient", "zeros_like", "ones_like"]
-        ],
-        [
-            getattr(ops, name)(x)
-            for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "celu", "gelu", "glu", "silu", "softsign"]
-        ],
-        [
-            getattr(ops, name)(x)
-            for name in ["hard_sigmoid", "hard_silu", "hard_tanh", "softmax", "log_softmax", "normalize"]
-        ],
-        [
-            getattr(ops, name)(x, 1)
-            for name in ["sum", "mean", "prod", "max", "amax", "min", "amin", "var", "std", "logsumexp", "flip"]
-        ],
-        [keras.activations.relu(x, 0.1), ops.arctan2(x, y), ops.clip(x, -0.2, 0.4), ops.where(x > y, x, 0.5)],
-        [ops.any(x > 0, 1), ops.all(x > 0, (1, 2), True), whole * 0.5, whole / 2, ops.convert_to_tensor(x, "float64")],
-        [ops.matmul(x, ops.swapaxes(y, 1, 2)), ops.einsum("bij,bkj->bik", x, y), ops.moveaxis(x, 1, 2)],
-        [ops.reshape(x, (-1, 12)), ops.transpose(x, (0, 2, 1)), ops.squeeze(ops.expand_dims(x, 1), 1)],
-        [ops.concatenate([x, y], 1), ops.stack([x, y], 2), ops.split(x, 2, 2), ops.split(x, [1], 1)],
-        [x[..., 1], ops.unstack(x, 3, 1)],
-        [ops.take(x, [2, -1], 2), ops.tile(x, (1, 2, 1)), ops.repeat(x, 2, 1), ops.one_hot(abs(whole), 4)],
-        [ops.pad(x, ((0, 0), (1, 0), (0, 2)), constant_values=2), ops.broadcast_to(ops.sum(x), (2, 2))],
-    ]
-
-
-def keras2_operations(x, y):
-    # Optional arguments go by keyword: depending on what the process has run, Keras 2 saves positional ones or not.
-    m, nn = tf.math, tf.nn
-    return [
-        [op(x) for op in (m.asin, m.acos, m.atan, m.is_nan, tf.stop_gradient, tf.zeros_like, tf.ones_like)],
-        [op(x) for op in (nn.relu, nn.relu6, nn.leaky_relu, nn.elu, nn.selu, nn.gelu, nn.silu, nn.softsign)],
-        [op(x) for op in (nn.softmax, nn.log_softmax, tf.identity, tf.convert_to_tensor)],
-        [
-            getattr(m, f"reduce_{name}")(x, axis=1)
-            for name in ["sum", "mean", "prod", "max", "min", "variance", "std", "logsumexp"]
-        ],
-        [m.atan2(x, y), m.squared_difference(x, y), m.l2_normalize(x, axis=-1)],
-        [
-            tf.clip_by_value(x, -0.2, 0.4),
-            tf.where(x > y, x=x, y=0.5),
-            tf.reduce_any(x > 0, axis=1),
-            tf.reduce_all(x > 0, axis=1),
-        ],
-        [tf.matmul(x, y, transpose_b=True), tf.reshape(x, [tf.shape(x)[0], 12]), tf.transpose(x, perm=(0, 2, 1))],
-        [
-            tf.squeeze(tf.expand_dims(x, 1), axis=1),
-            tf.concat([x, y], 1),
-            tf.stack([x, y], axis=2),
-            tf.split(x, [1, -1], axis=2),
-        ],
-        [tf.gather(x, [2, 0], axis=2), tf.tile(x, (1, 2, 1)), tf.repeat(x, 2, axis=1), tf.reverse(x, [1])],
-        [tf.one_hot(tf.cast(abs(x) * 3, tf.int32), 4), tf.pad(x, [[0, 0], [1, 0], [0, 2]], mode="REFLECT")],
-        [tf.unstack(x, num=3, axis=1), nn.space_to_depth(nn.depth_to_space(x[:, None], 2), 2)],
-        [tf.broadcast_to(x[:, :1], tf.shape(y)), tf.image.resize(x[:, :, :, None], (5, 6))],
-    ]
-
-
-@case(f32(B, 3, 4, lo=-1, hi=1), f32(B, 3, 4, lo=-1, hi=1))
-def operations(k, _, x, y):
-    if k is keras:
-        return [shared_operations(keras.ops, x, y), keras3_operations(keras.ops, x, y)]
-    return [shared_operations(tf.math, x, y), keras2_operations(x, y)]

@@ -1,14 +1,12 @@
 """File formats, flags, and what is refused."""
 
-import json
-
 import h5py
 import keras
 import numpy as np
 import pytest
 import tf_keras
 
-from harness import N, convert, f32, i64, run_onnx, verify
+from harness import N, T, convert, f32, i64, run_onnx, string, verify
 from keras_models.keras_files import VERSIONS, as_model, check_files, randomize, save
 
 each_version = pytest.mark.parametrize("k", VERSIONS.values(), ids=VERSIONS)
@@ -85,36 +83,45 @@ def test_state_as_io(tmp_path):
         feeds["y_state_0_in"] = results["y_state_0_out"]
 
 
-def test_standalone_keras_with_compressed_weights(tmp_path):
+@each_version
+def test_adapted_text(k, tmp_path):
+    layers = [k.layers.TextVectorization(ngrams=2, output_mode=mode) for mode in ("int", "tf_idf")]
+    for layer in layers:
+        layer.adapt(np.array(["the cat sat", "The dog!", "a cat"], object))
+    x = k.Input((1,), dtype="string")
+    texts = string(N, 1, choices=["the cat", "A dog, a bird", ""])
+    check_files(k.Model(x, [layer(x) for layer in layers]), [texts], tmp_path, suffixes=[".keras"], opsets=[20])
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_cudnn_layers(kind, tmp_path):
+    def build(layer):
+        x = tf_keras.Input((None, 3), name="x")
+        y = tf_keras.layers.Bidirectional(layer(2, return_sequences=True))(x)
+        return tf_keras.Model(x, layer(3, go_backwards=True, name="y")(y))
+
+    # They run only on a GPU, but Keras converts their weights for the ordinary layers.
+    path = save(randomize(build(getattr(tf_keras.src.layers, "CuDNN" + kind))), tmp_path / "model.h5")
+    ordinary = build(getattr(tf_keras.layers, kind))
+    ordinary.load_weights(path)
+    verify(as_model(ordinary, path), [f32(N, T, 3)], max_ops={"Loop": 0})
+
+
+def test_compressed_weights(tmp_path):
     model = perceptron(tf_keras)
-    layers = json.loads(model.to_json())["config"]["layers"][1:]
-    layers[0]["config"]["batch_input_shape"] = [None, 3]
-    with h5py.File(tmp_path / "model.h5", "w") as file:
-        file.attrs["keras_version"] = np.bytes_("2.1.6")
-        file.attrs["model_config"] = np.bytes_(json.dumps({"class_name": "Sequential", "config": layers}))
-        for layer in model.layers:
-            group = file.create_group(f"model_weights/{layer.name}")
-            group.attrs["weight_names"] = np.array([weight.name.encode() for weight in layer.weights])
-            for weight in layer.weights:
-                group.create_dataset(weight.name, data=weight.numpy(), compression="gzip")
-    described = as_model(model, tmp_path / "model.h5")
-    described.inputs = ["hidden_input"]
-    verify(described, [f32(N, 3)])
+    path = save(model, tmp_path / "model.h5")
+    with h5py.File(path, "r+") as file:
+        name = "model_weights/y/y/kernel:0"
+        file.create_dataset(name, data=file.pop(name)[()], compression="gzip")
+    verify(as_model(model, path), [f32(N, 3)])
 
 
-def test_tfjs_layers_model(tmp_path):
-    layers = tf_keras.layers
-    stack = [layers.Bidirectional(layers.LSTM(2, return_sequences=True)), layers.TimeDistributed(layers.Dense(2))]
-    model = randomize(tf_keras.Sequential([tf_keras.Input((4, 3)), *stack]))
-    weights = model.weights[::-1]
-    (tmp_path / "shard.bin").write_bytes(b"".join(weight.numpy().tobytes() for weight in weights))
-    entries = [{"name": w.name.removesuffix(":0"), "shape": list(w.shape), "dtype": "float32"} for w in weights]
-    contents = {
-        "modelTopology": {"keras_version": "2.19.0", "model_config": json.loads(model.to_json())},
-        "weightsManifest": [{"paths": ["shard.bin"], "weights": entries}],
-    }
-    (tmp_path / "model.json").write_text(json.dumps(contents))
-    verify(as_model(model, tmp_path / "model.json"), [f32(N, 4, 3)])
+@each_version
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_hashing_is_refused_by_name(k, suffix, tmp_path):
+    x = k.Input((3,), dtype="int64")
+    model = k.Model(x, k.layers.Hashing(4, name="bins")(x))
+    assert "not supported: 'bins' (Hashing)" in failure(save(model, tmp_path / f"model{suffix}"), 1)
 
 
 @each_version

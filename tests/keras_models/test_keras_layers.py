@@ -5,6 +5,7 @@ import functools
 import pytest
 
 from harness import run_cli
+from keras_models import operation_cases  # noqa: F401  It adds to CASES.
 from keras_models.keras_files import VERSIONS, check_files, classes_in, randomize
 from keras_models.layer_cases import CASES
 
@@ -14,8 +15,7 @@ def model_of(name, version):
     return randomize(CASES[name].model(VERSIONS[version]))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "version"), [(name, version) for name in CASES for version in CASES[name].versions])
 def test_layers(name, version, tmp_path):
     check_files(model_of(name, version), CASES[name].inputs, tmp_path, **CASES[name].options)
 
@@ -28,4 +28,5 @@ def test_every_layer_has_a_case(version):
     layers = VERSIONS[version].layers
     wanted = {name for name in listed if hasattr(layers, name)} - {"GroupedQueryAttention"}  # An alias.
     wanted |= {name for name in listed if name.startswith(prefix)}
-    assert wanted - set().union(*(classes_in(model_of(name, version)) for name in CASES)) == set()
+    models = [model_of(name, version) for name in CASES if version in CASES[name].versions]
+    assert wanted - set().union(*map(classes_in, models)) == set()

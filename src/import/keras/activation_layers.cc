@@ -38,6 +38,16 @@ Expr Glu(const Expr& x, int64_t axis) {
   return halves[0] * Sigmoid(halves[1]);
 }
 
+// Keras's threshold adds up the running sums of the sorted values, where the paper's adds up the values.
+Expr Sparsemax(const Expr& x, int64_t axis) {
+  const Expr sorted = Sorted(x, axis, true)[0];
+  const Expr sums = Op("Cumsum", {sorted, Constant(x, Tensor::FromInts(DType::kInt64, {}, {axis}))});
+  const Expr counts = Along(Cast(Range(Size(x, axis)) + 1, x.dtype()), {axis}, x);
+  const Expr is_kept = Compare("Greater", sorted - (sums - 1) / counts, 0);
+  const Expr total = Reduce("Sum", Where(is_kept, sums, 0), {axis}, true) - 1;
+  return Relu(x - total / Reduce("Sum", Cast(is_kept, x.dtype()), {axis}, true));
+}
+
 Expr GeneralRelu(const Expr& x, double slope, const Config& highest, double threshold) {
   if (slope != 0 && highest.is_null() && threshold == 0) return LeakyRelu(x, slope);
   Expr y = threshold == 0 ? Relu(x) : Where(Compare("Greater", x, threshold), x, 0);
@@ -75,6 +85,11 @@ Expr Activation(const Call& call, std::string_view name, const Expr& x,
   if (name == "sparse_sigmoid") return Clip((x + 1) * 0.5, 0, 1);
   if (name == "sparse_plus") return Where(Compare("Less", x, 1), Op("Square", {Relu(x + 1)}) * 0.25, x);
   if (name == "squareplus") return (x + Op("Sqrt", {x * x + setting(1, "b").Float(4)})) / 2;
+  if (name == "sparsemax") return Sparsemax(x, setting(1, "axis").Int(-1));
+  if (name == "threshold") {
+    const Expr is_above = Compare("Greater", x, setting(1, "threshold threshold_value").Float());
+    return Where(is_above, x, setting(2, "default_value value").Float());
+  }
   if (name == "soft_shrink" || name == "hard_shrink") {
     const double limit = setting(1, "threshold").Float(0.5);
     return name == "soft_shrink" ? x - Clip(x, -limit, limit) : Where(Compare("Greater", Op("Abs", {x}), limit), x, 0);
@@ -93,8 +108,15 @@ Expr PRelu(Call& call) {
   return Relu(x) + Op("Neg", {call.Weight("alpha")}) * Relu(Op("Neg", {x}));
 }
 
+// In tf.keras this layer dropped masks up to TensorFlow 2.3, whose files say 2.4 as those of its successor do.
 Expr ReluLayer(Call& call) {
-  return GeneralRelu(call.input(), call["negative_slope"].Float(0), call["max_value"], call["threshold"].Float(0));
+  const Expr y =
+      GeneralRelu(call.input(), call["negative_slope"].Float(0), call["max_value"], call["threshold"].Float(0));
+  if (!call.Mask() || (!call.is_since(2, 4) && !call.trace().version.is_standalone)) return y;
+  if (call.is_since(2, 4) && !call.is_since(2, 5)) {
+    call.Warn("this file may be from TensorFlow 2.3, where ReLU drops the mask of its input; it is kept here");
+  }
+  return call.SetMask(y, call.Mask());
 }
 
 }  // namespace
@@ -118,8 +140,8 @@ Expr Activate(Call& call, const Expr& x, std::string_view setting) {
   const Expr y =
       is_builtin ? Activation(call, name.String(), x, [](size_t, std::string_view) { return Config(); }) : Expr{};
   if (!y) {
-    Refuse("its activation ", Quoted(name.String()), " is not supported, or is Python code, which is never run. Load ",
-           "the model in Python, call model.export(\"saved_model\"), and convert that folder");
+    Refuse("its activation ", Quoted(name.String()), " is not supported, or is Python code, which is never run. ",
+           kExportAdvice);
   }
   return y;
 }
@@ -131,15 +153,20 @@ Expr Finish(Call& call, const Expr& x, int64_t axis) {
 
 Expr MaskedSoftmax(const Call& call, const Expr& x, const Expr& mask, const Ints& axes) {
   if (!mask) return Softmax(x, axes);
-  const bool is_half = x.dtype() == DType::kFloat16;
-  if (!call.is_keras3()) return Softmax(x + (1 - Cast(mask, x.dtype())) * (is_half ? -65504 : -1e9), axes);
+  const double lowest = x.dtype() != DType::kFloat16 ? -1e9 : call.is_keras3() ? -3e4 : -65504;
+  if (!call.is_since(3, 13)) {
+    const Expr share = Cast(mask, x.dtype());
+    const Expr y = Softmax(x + (1 - share) * lowest, axes);
+    return call.is_since(3, 10) ? y * share : y;
+  }
   const Expr kept = IsFloat(mask.dtype()) ? Compare("Greater", mask, 0.5) : mask;
-  return Where(kept, Softmax(Where(kept, x, is_half ? -3e4 : -1e9), axes), 0);
+  const Expr y = Softmax(Where(kept, x, lowest), axes);
+  return Where(kept, y, 0);
 }
 
 void RegisterActivationLayers(LayerRegistry& registry) {
   registry.Add("Activation", [](Call& call) { return Activate(call, call.input()); }).KeepsMask();
-  registry.Add("ReLU", ReluLayer).KeepsMask();
+  registry.Add("ReLU", ReluLayer);
   registry.Add("PReLU", PRelu).Weights({{"alpha"}}).KeepsMask();
   registry.Add("ELU", [](Call& call) { return Elu(call.input(), call["alpha"].Float(1)); }).KeepsMask();
   registry

@@ -42,7 +42,9 @@ Exprs Attention(Call& call) {
   if (allowed) scores = Where(allowed, scores, scores - (scores.dtype() == DType::kFloat16 ? 65504 : 1e9));
   const Expr weights = Softmax(scores, {-1});
   Expr output = MatMul(weights, inputs[1]);
-  if (const Expr mask = call.Mask()) output = call.SetMask(Where(ExpandDims(mask, -1), output, 0), mask);
+  if (const Expr mask = call.Mask()) {
+    output = call.SetMask(Where(ExpandDims(mask, -1), output, 0), call.drops_masks_of_lists() ? Expr{} : mask);
+  }
   return WithScores(output, weights, call.Find(3, "return_attention_scores").literal.Bool());
 }
 
@@ -70,15 +72,21 @@ Expr Project(const Call& call, const Expr& x, const std::string& role, int64_t c
   return Reshape(y, Joined(leading, Sizes(kernel, count, kernel.rank)));
 }
 
+// Multi-head attention ignored the masks of its inputs before Keras 2.10.
+Expr SeenMask(const Call& call, const Expr& x) { return call.is_since(2, 10) ? call.MaskOf(x) : Expr{}; }
+
 // [batch, queries, keys], or null.
 Expr AttentionMask(const Call& call, const Expr& query, const Expr& value, const Expr& key) {
-  const auto mask_of = [&](const Expr& x, size_t position, std::string_view keyword, int64_t new_axis) {
-    const Expr given = call.Find(position, keyword).tensor;
-    const Expr mask = given ? given : call.MaskOf(x);
+  const auto mask_of = [&](const Expr& x, const Expr& given, int64_t new_axis) {
+    const Expr mask = given ? given : SeenMask(call, x);
     return mask ? ExpandDims(Boolean(mask), new_axis) : mask;
   };
-  Expr mask = And(mask_of(query, 3, "query_mask", -1), mask_of(value, 4, "value_mask", -2));
-  if (key.value != value.value) mask = And(mask, mask_of(key, 5, "key_mask", -2));
+  // Since 3.8, MultiHeadAttention replaces its query_mask argument by the mask that the query has.
+  const bool is_replaced = call.is_since(3, 8) && call.layer().class_name == "MultiHeadAttention";
+  Expr mask = mask_of(query, is_replaced ? Expr{} : call.Find(3, "query_mask").tensor, -1);
+  mask = And(mask, mask_of(value, call.Find(4, "value_mask").tensor, -2));
+  const Expr key_mask = call.Find(5, "key_mask").tensor;
+  if (key_mask || key.value != value.value) mask = And(mask, mask_of(key, key_mask, -2));
   if (call.Find(9, "use_causal_mask").literal.Bool())
     mask = And(mask, Compare("GreaterEqual", Distances(query, value), 0));
   if (!call["sliding_window"].is_null()) {
@@ -128,9 +136,9 @@ Exprs MultiHeadAttention(Call& call) {
   const Equations equations = EquationsFor(query.rank, axes);
 
   Expr mask = AttentionMask(call, query, value, key);
-  const Expr query_mask = call.MaskOf(query);
-  // Keras 3 takes the masks off the very tensors that it is given, so later readers of them see none.
-  if (call.is_keras3() && !is_grouped) {
+  const Expr query_mask = SeenMask(call, query);
+  // Since 3.8, Keras takes the masks off the very tensors that it is given, so later readers of them see none.
+  if (call.is_since(3, 8) && !is_grouped) {
     for (const Expr& x : {query, value, key}) call.SetMask(x, {});
   }
 
@@ -139,10 +147,10 @@ Exprs MultiHeadAttention(Call& call) {
   const Expr queries = Project(call, query, "query", 1) * (1 / std::sqrt(depth));
   const Expr scores = Einsum(equations.scores, {queries, Repeat(Project(call, key, "key", 1), -2, repeats)});
   if (mask) mask = ExpandTo(mask, scores.rank, (-2 * count) - 1);
-  // Keras 3's fused path spreads a fully masked query evenly over the keys, and its other path gives zeros.
-  const bool is_fused = call.is_keras3() && call["dropout"].Float(0) == 0 && !returns_scores && query.rank == 3;
+  // The two paths differ for a query whose keys are all masked: the fused one spreads it evenly over them.
+  const bool is_fused = call.is_since(3, 7) && call["dropout"].Float(0) == 0 && !returns_scores && query.rank == 3;
   const Expr weights = mask && is_fused
-                           ? Cast(Softmax(Where(mask, Widened(scores), -2.372671e38), {-1}), scores.dtype())
+                           ? Cast(Softmax(Where(mask, Widened(scores), kMaskedScore), {-1}), scores.dtype())
                            : MaskedSoftmax(call, scores, mask, Iota(-count, 0));
   Expr heads = Einsum(equations.output, {weights, Repeat(Project(call, value, "value", 1), -2, repeats)});
   if (call["use_gate"].Bool()) heads = heads * Op("Sigmoid", {Project(call, query, "gate", 1)});

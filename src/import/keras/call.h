@@ -11,12 +11,18 @@
 
 namespace tf2onnx::keras {
 
+// keras.backend.epsilon()
+inline constexpr double kEpsilon = 1e-7;
+// What dot_product_attention puts in place of a masked score.
+inline constexpr double kMaskedScore = -2.372671e38;
+
 // What a layer was called with: a tensor, a literal, or a list or dictionary of these.
 struct Argument {
   Config literal{};
   Expr tensor{};
   std::vector<Argument> items{};
   std::string key{};  // In its dictionary, or as a keyword.
+  Config shape{};     // Of the tensor when the model was built, which Keras 3 records.
 
   static Argument Of(const Exprs& tensors);
   bool is_null() const { return !tensor && items.empty() && literal.is_null(); }
@@ -43,7 +49,7 @@ struct Trace {
 // One application of a layer.
 class Call {
  public:
-  // `arguments` holds the positional ones first, then those that have a key.
+  // `arguments` holds the positional ones first, then those that have a key. Its own shape is that of the result.
   Call(Trace& trace, const Layer& layer, Argument arguments, int depth = 0);
 
   // Builds the layer. An error gets the layer's name.
@@ -56,6 +62,7 @@ class Call {
   const Layer& layer() const { return layer_; }
   const Layer& child(size_t index = 0) const { return *layer_.children.at(index).layer; }
   bool is_keras3() const { return trace_.version.is_keras3(); }
+  bool is_since(int major, int minor) const { return trace_.version.is_since(major, minor); }
   bool is_outermost() const { return depth_ == 0; }
   void Warn(const std::string& message) const { trace_.diagnostics.Warn(message, trace_.cursor.source); }
 
@@ -68,6 +75,8 @@ class Call {
   // The argument at this position or with one of these keywords, else the setting of that name, else null.
   Argument Find(size_t position, std::string_view keywords) const;
   static constexpr size_t kKeywordOnly = SIZE_MAX;
+  // Null unless the file records it.
+  Config output_shape() const { return arguments_.shape; }
   // The tensors in the first argument.
   Exprs inputs() const;
   Expr input() const { return inputs()[0]; }
@@ -84,6 +93,8 @@ class Call {
   Expr Mask(size_t index = 0) const;
   Expr MaskOf(const Expr& x) const;
   Expr SetMask(const Expr& x, const Expr& mask) const;
+  // Keras 3.0 to 3.3 give no mask to the result of a layer that takes a list.
+  bool drops_masks_of_lists() const { return is_keras3() && !is_since(3, 4); }
 
  private:
   void CastFloats(Argument& argument) const;

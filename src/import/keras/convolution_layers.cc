@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
-#include "import/keras/call.h"
+#include "import/keras/operands.h"
 
 namespace tf2onnx::keras {
 namespace {
 
-// The digit in the name of the class.
+// The digit in the name of a layer's class. Operations have none, and follow their input.
 int64_t SpatialRank(const Call& call) {
   const std::string& name = call.layer().class_name;
-  return name.at(name.find_first_of("123")) - '0';
+  const size_t digit = name.find_first_of("123");
+  return digit != std::string::npos ? name[digit] - '0' : std::clamp<int64_t>(call.input().rank - 2, 1, 3);
 }
 
 Expr Image(const Call& call) { return call.input(SpatialRank(call) + 2); }
@@ -54,6 +55,18 @@ Expr Depthwise(const Call& call) {
   return Convolve(call, x, Reshape(kernel, Joined(Sizes(kernel, 0, x.rank - 2), {1, -1})), channels);
 }
 
+// keras.ops.conv and keras.ops.depthwise_conv. The number of groups follows from the channels.
+Expr ConvOp(Call& call, bool is_depthwise) {
+  const Expr x = Image(call);
+  const Tensor given = Literal(call, 1, "kernel").Array(x.dtype());
+  if (given.rank() != x.rank || given.size() == 0) Refuse("its kernel has the shape ", ToString(given.dims()));
+  const int64_t depth = given.dims()[x.rank - 2];
+  const Expr kernel = Constant(x, given);
+  if (is_depthwise) return Convolve(call, x, Reshape(kernel, Joined(Sizes(kernel, 0, x.rank - 2), {1, -1})), depth);
+  const Config channels = call.Find(0, kFirst).shape.Item(NormalizeAxis(ChannelAxis(call), x.rank));
+  return Convolve(call, x, kernel, std::max<int64_t>(channels.Sizes(1, {depth})[0] / depth, 1));
+}
+
 Expr SeparableConv(Call& call) {
   return Finish(call, Convolve(call, Depthwise(call), call.Weight("pointwise_kernel"), 1, true), ChannelAxis(call));
 }
@@ -75,7 +88,14 @@ Expr ConvTranspose(Call& call) {
       if (padding < 0 || padding > stride) Refuse("its output padding must be less than its stride");
       last = (IsSame(call) ? extent % 2 : extent) + padding;
     }
-    inputs.push_back((Size(x, SpatialAxes(call)[i]) - 1) * stride + last);
+    // Keras 3 did not save the output padding before 3.15, but it recorded the shapes that resulted.
+    const int64_t axis = SpatialAxes(call)[i];
+    const Config before = call.Find(0, kFirst).shape.Item(axis);
+    const Config after = call.output_shape().Item(axis);
+    if (!call.layer().config.Has("output_padding") && before.is_integer() && after.is_integer()) {
+      last = after.Sizes(1)[0] - ((before.Sizes(1)[0] - 1) * stride);
+    }
+    inputs.push_back((Size(x, axis) - 1) * stride + last);
   }
   return Finish(call, Op("keras.ConvTranspose", inputs, window), ChannelAxis(call));
 }
@@ -92,6 +112,31 @@ Expr Pool(Call& call, const std::string& op) {
   const Expr x = ChannelsLast(call, Image(call));
   if (rank == 1) return ChannelsBack(call, Squeeze(Op(op, {ExpandDims(x, 1)}, attrs), {1}));
   return ChannelsBack(call, Op(rank == 3 ? op + "3D" : op, {x}, attrs));
+}
+
+// Window i reaches from floor(i * size / count) up to ceil((i + 1) * size / count).
+Expr AdaptAxis(const Expr& x, int64_t axis, int64_t count, std::string_view op) {
+  if (count == 1) return Reduce(op, x, {axis}, true);
+  const Expr size = Size(x, axis);
+  const Expr scaled = ExpandDims(Range(ScalarLike(size, static_cast<double>(count))), 1) * size;
+  const Expr starts = FloorDiv(scaled, count);
+  const Expr lengths = FloorDiv(scaled + size + (count - 1), count) - starts;
+  const Expr offsets = Range(Reduce("Max", lengths, {0, 1}));
+  // A short window repeats its last element, which a mean must leave out.
+  const Expr windows = Gather(x, starts + Min(offsets, lengths - 1), axis);
+  if (op == "Max") return Reduce("Max", windows, {axis + 1});
+  const Expr is_inside = ExpandTo(Compare("Less", offsets, lengths), windows.rank - axis);
+  const Expr sums = Reduce("Sum", Where(is_inside, windows, 0), {axis + 1});
+  return sums / ExpandTo(Cast(Squeeze(lengths, {1}), x.dtype()), x.rank - axis);
+}
+
+Expr AdaptivePool(Call& call, std::string_view op) {
+  Expr x = Image(call);
+  const Ints axes = SpatialAxes(call);
+  const Ints counts = call["output_size"].Sizes(SpatialRank(call));
+  if (std::ranges::max(counts) == 1) return Reduce(op, x, axes, true);
+  for (size_t i = 0; i < axes.size(); ++i) x = AdaptAxis(x, axes[i], counts[i], op);
+  return x;
 }
 
 Expr GlobalPool(Call& call, std::string_view op) {
@@ -217,6 +262,10 @@ void RegisterConvolutionLayers(LayerRegistry& registry) {
 
   registry.Add("MaxPooling1D MaxPooling2D MaxPooling3D", [](Call& call) { return Pool(call, "MaxPool"); });
   registry.Add("AveragePooling1D AveragePooling2D AveragePooling3D", [](Call& call) { return Pool(call, "AvgPool"); });
+  registry.Add("AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D",
+               [](Call& call) { return AdaptivePool(call, "Max"); });
+  registry.Add("AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D",
+               [](Call& call) { return AdaptivePool(call, "Mean"); });
   registry.Add("GlobalMaxPooling1D GlobalMaxPooling2D GlobalMaxPooling3D",
                [](Call& call) { return GlobalPool(call, "Max"); });
   registry.Add("GlobalAveragePooling1D GlobalAveragePooling2D GlobalAveragePooling3D",
@@ -225,6 +274,13 @@ void RegisterConvolutionLayers(LayerRegistry& registry) {
   registry.Add("ZeroPadding1D ZeroPadding2D ZeroPadding3D", ZeroPadding);
   registry.Add("Cropping1D Cropping2D Cropping3D", Cropping);
   registry.Add("UpSampling1D UpSampling2D UpSampling3D", UpSampling);
+
+  AddOperation(registry, "Conv", [](Call& call) { return ConvOp(call, false); });
+  AddOperation(registry, "DepthwiseConv", [](Call& call) { return ConvOp(call, true); });
+  AddOperation(registry, "MaxPool", [](Call& call) { return Pool(call, "MaxPool"); });
+  AddOperation(registry, "AveragePool", [](Call& call) { return Pool(call, "AvgPool"); });
+  AddOperation(registry, "AdaptiveMaxPool", [](Call& call) { return AdaptivePool(call, "Max"); });
+  AddOperation(registry, "AdaptiveAveragePool", [](Call& call) { return AdaptivePool(call, "Mean"); });
 }
 
 }  // namespace tf2onnx::keras

@@ -38,6 +38,21 @@ Expr Embedding(Call& call) {
   return call["mask_zero"].Bool() ? call.SetMask(y, Compare("NotEqual", x, 0)) : y;
 }
 
+// In reverse, it gives a score for each token.
+Expr ReversibleEmbedding(Call& call) {
+  if (!call.Find(1, "reverse").literal.Bool()) return Embedding(call);
+  const DType dtype = call["reverse_dtype"].is_null() ? call.dtype() : call["reverse_dtype"].Type();
+  const bool is_tied = call["tie_weights"].Bool(true);
+  const Expr kernel = Cast(call.Weight(is_tied ? "embeddings" : "reverse_embeddings"), dtype);
+  const Expr scores = MatMul(Cast(call.input(), dtype), kernel, is_tied);
+  const Config cap = call["logit_soft_cap"];
+  return cap.is_null() ? scores : Op("Tanh", {scores / cap.Float()}) * cap.Float();
+}
+
+void DeclareReverseEmbeddings(Layer& layer, LayerReader& /*reader*/) {
+  if (!layer.config["tie_weights"].Bool(true)) layer.weights.push_back({"reverse_embeddings"});
+}
+
 Expr Masking(Call& call) {
   const Expr x = call.input();
   const Expr mask = Reduce("Any", Compare("NotEqual", x, call["mask_value"].Float(0)), {-1});
@@ -73,15 +88,10 @@ void DeclareRenormalization(Layer& layer, LayerReader& /*reader*/) {
   for (const char* name : {"moving_stddev", "renorm_mean", "renorm_stddev"}) layer.weights.push_back({name, "", false});
 }
 
-Expr Standardized(const Call& call, const Expr& x, const Ints& axes, bool centres = true) {
-  const Expr centred = x - Reduce("Mean", x, axes, true);
-  const Expr variance = Reduce("Mean", Op("Square", {centred}), axes, true);
-  return (centres ? centred : x) * Op("Rsqrt", {variance + call["epsilon"].Float()});
-}
-
 Expr LayerNormalization(Call& call) {
   const Ints axes = call["axis"].IntList();
-  return ScaleAndShift(call, Standardized(call, Widened(call.input()), axes, !call["rms_scaling"].Bool()), axes);
+  return ScaleAndShift(
+      call, Standardized(Widened(call.input()), axes, call["epsilon"].Float(), !call["rms_scaling"].Bool()), axes);
 }
 
 void DeclareLayerNormalization(Layer& layer, LayerReader& /*reader*/) {
@@ -104,12 +114,12 @@ Expr GroupNormalization(Call& call) {
   const Terms split = Joined(Sizes(x, 0, axis), {groups, FloorDiv(shape[axis], groups)});
   Ints axes = Iota(1, x.rank + 1);
   std::erase(axes, axis);
-  const Expr y = Standardized(call, Reshape(x, Joined(split, Sizes(x, axis + 1, x.rank))), axes);
+  const Expr y = Standardized(Reshape(x, Joined(split, Sizes(x, axis + 1, x.rank))), axes, call["epsilon"].Float());
   return ScaleAndShift(call, Reshape(y, shape), {axis});
 }
 
 Expr UnitNormalization(Call& call) {
-  return L2Normalize(call.FloatInput(), call["axis"].IntList(), call.is_keras3() ? 1e-24 : 1e-12);
+  return L2Normalize(call.FloatInput(), call["axis"].IntList(), call.is_since(3, 6) ? 1e-24 : 1e-12);
 }
 
 // Inputs of a lower rank get unit axes after the batch.
@@ -123,6 +133,7 @@ Exprs MergeInputs(const Call& call) {
 
 // Keras 2 keeps a step that every mask keeps. Keras 3 keeps one that any keeps, if all inputs have masks.
 Expr MergedMask(const Call& call, size_t count) {
+  if (call.drops_masks_of_lists()) return {};
   Expr merged;
   for (size_t i = 0; i < count; ++i) {
     const Expr mask = call.Mask(i);
@@ -135,9 +146,9 @@ Expr MergedMask(const Call& call, size_t count) {
 Expr Merge(Call& call, std::string_view op) {
   const Exprs inputs = MergeInputs(call);
   const Expr merged_mask = MergedMask(call, inputs.size());
-  // Keras 3 leaves masked steps out of a product, a maximum or a minimum.
+  // Since 3.4, Keras leaves masked steps out of a product, a maximum or a minimum.
   const auto column = [&](size_t i) {
-    const bool applies = call.is_keras3() && op != "AddV2" && op != "Sub" && call.MaskOf(inputs[i]);
+    const bool applies = call.is_since(3, 4) && op != "AddV2" && op != "Sub" && call.MaskOf(inputs[i]);
     return applies ? ExpandDims(call.MaskOf(inputs[i]), -1) : Expr{};
   };
   Expr y;
@@ -162,7 +173,7 @@ Expr Concatenate(Call& call) {
   const Exprs inputs = MergeInputs(call);
   const int64_t axis = NormalizeAxis(call["axis"].Int(-1), inputs[0].rank);
   const Expr y = Concat(inputs, axis);
-  if (axis == y.rank - 1) return call.SetMask(y, MergedMask(call, inputs.size()));
+  if (axis == y.rank - 1 || call.drops_masks_of_lists()) return call.SetMask(y, MergedMask(call, inputs.size()));
 
   Exprs masks;
   bool is_masked = false;
@@ -170,7 +181,7 @@ Expr Concatenate(Call& call) {
     const Expr mask = call.Mask(i);
     is_masked |= static_cast<bool>(mask);
     const Expr all = Constant(y, Tensor::Scalar(DType::kBool, 1));
-    masks.push_back(mask ? mask : Op("BroadcastTo", {all, Vector(y, Sizes(inputs[i], 0, y.rank - 1))}, {}, y.rank - 1));
+    masks.push_back(mask ? mask : BroadcastTo(all, Sizes(inputs[i], 0, y.rank - 1)));
   }
   return is_masked ? call.SetMask(y, Concat(masks, axis)) : y;
 }
@@ -230,6 +241,10 @@ void RegisterCoreLayers(LayerRegistry& registry) {
   registry.Add("Dense", Dense).Weights({{"kernel"}, {"bias", "use_bias"}}).KeepsMask();
   registry.Add("EinsumDense", EinsumDense).Weights({{"kernel"}}).Declares(DeclareEinsumDense);
   registry.Add("Embedding", Embedding).Weights({{"embeddings"}}).AnyFloat();
+  registry.Add("ReversibleEmbedding", ReversibleEmbedding)
+      .Weights({{"embeddings"}})
+      .Declares(DeclareReverseEmbeddings)
+      .AnyFloat();
   registry.Add("Masking", Masking);
   registry.Add("Identity", Unchanged).KeepsMask(3);
   registry

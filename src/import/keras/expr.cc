@@ -142,6 +142,23 @@ Expr Softmax(const Expr& x, const Ints& axes, bool is_log) {
   return is_log ? shifted - Op("Log", {sum}) : powers / sum;
 }
 
+Expr Standardized(const Expr& x, const Ints& axes, double epsilon, bool centres) {
+  const Expr centred = x - Reduce("Mean", x, axes, true);
+  const Expr variance = Reduce("Mean", Op("Square", {centred}), axes, true);
+  return (centres ? centred : x) * Op("Rsqrt", {variance + epsilon});
+}
+
+Exprs TopK(const Expr& x, const Term& count) {
+  return MultiOp("TopKV2", {x, Cast(Index(x, count), DType::kInt32)}, {}, x.rank, {x.dtype(), DType::kInt32});
+}
+
+Exprs Sorted(const Expr& x, int64_t axis, bool is_descending) {
+  const auto flip = [&](const Expr& y) { return is_descending ? y : Op(IsFloat(y.dtype()) ? "Neg" : "Invert", {y}); };
+  const Expr rows = flip(MoveAxis(x, axis, -1));
+  const Exprs top = TopK(rows, Size(rows, -1));
+  return {MoveAxis(flip(top[0]), -1, axis), MoveAxis(top[1], -1, axis)};
+}
+
 Expr L2Normalize(const Expr& x, const Ints& axes, double floor) {
   return x * Op("Rsqrt", {Max(Reduce("Sum", Op("Square", {x}), axes, true), floor)});
 }
@@ -234,8 +251,9 @@ Expr Slice(const Expr& x, int64_t axis, const Term& begin, const Term& end) {
   return Op("keras.Slice", {x, Index(x, begin), Index(x, end)}, {{"axis", NormalizeAxis(axis, x.rank)}});
 }
 
-Expr Gather(const Expr& x, const Expr& indices, int64_t axis) {
-  return Op("GatherV2", {x, indices, Index(x, NormalizeAxis(axis, x.rank))}, {}, x.rank + indices.rank - 1);
+Expr Gather(const Expr& x, const Expr& indices, int64_t axis, int64_t batch_rank) {
+  return Op("GatherV2", {x, indices, Index(x, NormalizeAxis(axis, x.rank))}, {{"batch_dims", batch_rank}},
+            x.rank + indices.rank - 1 - batch_rank);
 }
 
 Expr Reverse(const Expr& x, const Ints& axes) { return Op("ReverseV2", {x, Integers(x, DistinctAxes(axes, x.rank))}); }
@@ -250,9 +268,11 @@ Expr Repeat(const Expr& x, int64_t axis, int64_t count) {
   return Reshape(Op("Tile", {ExpandDims(x, axis + 1), Integers(x, multiples)}), shape);
 }
 
-Expr BroadcastLike(const Expr& x, const Expr& like) {
-  return Op("BroadcastTo", {x, Vector(like, Sizes(like, 0, like.rank))}, {}, like.rank);
+Expr BroadcastTo(const Expr& x, const Terms& shape) {
+  return Op("BroadcastTo", {x, Vector(x, shape)}, {}, std::ssize(shape));
 }
+
+Expr BroadcastLike(const Expr& x, const Expr& like) { return BroadcastTo(x, Sizes(like, 0, like.rank)); }
 
 Expr Pad(const Expr& x, const Ints& amounts) {
   if (std::ssize(amounts) != 2 * x.rank) Refuse("its padding does not fit an input of rank ", x.rank);

@@ -76,6 +76,11 @@ Expr Einsum(const std::string& equation, const Exprs& operands);
 // `op` is Sum, Mean, Max and so on.
 Expr Reduce(std::string_view op, const Expr& x, const Ints& axes, bool keeps_dims = false);
 Expr Softmax(const Expr& x, const Ints& axes, bool is_log = false);
+// Divides by the standard deviation, after subtracting the mean if it `centres`.
+Expr Standardized(const Expr& x, const Ints& axes, double epsilon, bool centres = true);
+// The values, then their int32 positions. Equal values keep their order.
+Exprs TopK(const Expr& x, const Term& count);
+Exprs Sorted(const Expr& x, int64_t axis, bool is_descending);
 // x / sqrt(max(sum(x * x), floor))
 Expr L2Normalize(const Expr& x, const Ints& axes, double floor);
 
@@ -99,10 +104,11 @@ Expr Concat(const Exprs& parts, int64_t axis);
 Exprs Split(const Expr& x, int64_t count, int64_t axis);
 // As in Python.
 Expr Slice(const Expr& x, int64_t axis, const Term& begin, const Term& end);
-Expr Gather(const Expr& x, const Expr& indices, int64_t axis = 0);
+Expr Gather(const Expr& x, const Expr& indices, int64_t axis = 0, int64_t batch_rank = 0);
 Expr Reverse(const Expr& x, const Ints& axes);
 // Repeats each element along the axis.
 Expr Repeat(const Expr& x, int64_t axis, int64_t count);
+Expr BroadcastTo(const Expr& x, const Terms& shape);
 Expr BroadcastLike(const Expr& x, const Expr& like);
 // `amounts` has each axis's leading and trailing amount.
 Expr Pad(const Expr& x, const Ints& amounts);

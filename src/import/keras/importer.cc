@@ -86,7 +86,7 @@ LoadedModel Load(const ModelFile& file) {
   const Config topology = Config(*model.json)["modelTopology"];
   if (topology.is_null()) return LoadArchive(std::move(model), file.folder);
   ReadTopology(model, topology);
-  BindNamedWeights(*model.root, ReadTfJsWeights(Member(*model.json, "weightsManifest"), file.folder));
+  BindNamedWeights(*model.root, model.version, ReadTfJsWeights(Member(*model.json, "weightsManifest"), file.folder));
   return model;
 }
 
@@ -224,7 +224,8 @@ std::unique_ptr<Graph> ImportKerasConfig(std::string_view json, Diagnostics& dia
     if (config.Has("modelTopology")) {
       keras::ReadTopology(model, config["modelTopology"]);
     } else {
-      model.version.major = config["module"].String("").starts_with("keras") ? 3 : 2;
+      const bool is_keras3 = config["module"].String("").starts_with("keras");
+      model.version = {.major = is_keras3 ? 3 : 2, .minor = 15};
       model.root = keras::LayerReader(model.version).ReadModel(config);
     }
     keras::BindZeros(*model.root);

@@ -9,6 +9,15 @@
 #include "support/text.h"
 
 namespace tf2onnx::keras {
+namespace {
+
+// An .h5 file names no modules, so there only its name tells a layer of Keras's from a custom one.
+bool IsUnsupportedBuiltin(std::string_view name) {
+  return name == "Hashing" || name == "HashedCrossing" || name == "ContrastLimitedAdaptiveHistogramEqualization" ||
+         name == "MaxNumBoundingBoxes" || name == "DenseFeatures" || name == "Merge";
+}
+
+}  // namespace
 
 LayerClass& LayerClass::Weights(std::vector<Weight> list) {
   weights = std::move(list);
@@ -35,12 +44,17 @@ const LayerRegistry& LayerRegistry::Builtin() {
     LayerRegistry registry;
     RegisterActivationLayers(registry);
     RegisterAttentionLayers(registry);
+    RegisterAudioLayers(registry);
     RegisterConvolutionLayers(registry);
     RegisterCoreLayers(registry);
+    RegisterGraphOpLayer(registry);
+    RegisterLookupLayers(registry);
+    RegisterMathOperations(registry);
     RegisterModels(registry);
-    RegisterOperations(registry);
+    RegisterNetworkOperations(registry);
     RegisterPreprocessingLayers(registry);
     RegisterRecurrentLayers(registry);
+    RegisterShapeOperations(registry);
     return registry;
   }();
   return kRegistry;
@@ -88,7 +102,7 @@ LayerPtr LayerReader::ReadModel(const Config& entry) {
   if (!unsupported_.empty()) {
     absl::StrAppend(&message, "these layers are not supported: ", absl::StrJoin(unsupported_, ", "), ". ");
   }
-  Refuse(message, "Load the model in Python, call model.export(\"saved_model\"), and convert that folder");
+  Refuse(message, kExportAdvice);
 }
 
 void LayerReader::AddChild(Layer& parent, std::string attribute, const Config& entry, bool is_copy) {
@@ -110,7 +124,8 @@ const LayerClass* LayerReader::ClassOf(const Layer& layer) {
   const bool is_builtin = IsBuiltinModule(module) && layer.class_name.find('.') == std::string::npos;
   if (const LayerClass* type = is_builtin ? registry.Find(key) : nullptr) return type;
 
-  const bool is_code = !is_builtin || key == "Lambda" || (module.is_null() && key == layer.class_name);
+  const bool is_code =
+      !is_builtin || key == "Lambda" || (module.is_null() && key == layer.class_name && !IsUnsupportedBuiltin(key));
   (is_code ? code_ : unsupported_).push_back(absl::StrCat(Quoted(layer.name), " (", Printable(key.substr(0, 99)), ")"));
   return nullptr;
 }

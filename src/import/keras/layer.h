@@ -16,6 +16,9 @@
 
 namespace tf2onnx::keras {
 
+inline constexpr std::string_view kExportAdvice =
+    "Load the model in Python, call model.export(\"saved_model\"), and convert that folder";
+
 class Call;
 class LayerReader;
 struct Layer;
@@ -29,6 +32,9 @@ struct Version {
   bool is_theano = false;
 
   bool is_keras3() const { return major >= 3; }
+  bool is_since(int first_major, int first_minor) const {
+    return major != first_major ? major > first_major : minor >= first_minor;
+  }
 };
 
 struct Weight {
@@ -101,12 +107,17 @@ class LayerRegistry {
 
 void RegisterActivationLayers(LayerRegistry& registry);
 void RegisterAttentionLayers(LayerRegistry& registry);
+void RegisterAudioLayers(LayerRegistry& registry);
 void RegisterConvolutionLayers(LayerRegistry& registry);
 void RegisterCoreLayers(LayerRegistry& registry);
+void RegisterGraphOpLayer(LayerRegistry& registry);
+void RegisterLookupLayers(LayerRegistry& registry);
+void RegisterMathOperations(LayerRegistry& registry);
 void RegisterModels(LayerRegistry& registry);
-void RegisterOperations(LayerRegistry& registry);
+void RegisterNetworkOperations(LayerRegistry& registry);
 void RegisterPreprocessingLayers(LayerRegistry& registry);
 void RegisterRecurrentLayers(LayerRegistry& registry);
+void RegisterShapeOperations(LayerRegistry& registry);
 
 class LayerReader {
  public:

@@ -15,6 +15,7 @@ struct Reference {
   std::string layer;
   int64_t node;
   int64_t tensor;
+  Config shape;  // Keras 3 records it.
 };
 
 bool IsKeras2Constant(const Config& config) { return config.Item(0).Is("_CONSTANT_VALUE"); }
@@ -25,7 +26,7 @@ std::optional<Reference> AsReference(const Config& config) {
       IsKeras2Constant(parts)) {
     return std::nullopt;
   }
-  return Reference{parts.Item(0).String(), parts.Item(1).Int(), parts.Item(2).Int()};
+  return Reference{parts.Item(0).String(), parts.Item(1).Int(), parts.Item(2).Int(), config["config"]["shape"]};
 }
 
 // Keras 2 puts the keyword arguments after the three parts of each reference in the first argument.
@@ -56,8 +57,7 @@ Config LayerList(const Layer& model) { return model.config.is_list() ? model.con
 
 void DeclareLayers(Layer& model, LayerReader& reader) {
   if (!LayerList(model).is_list()) {
-    Refuse("model ", Quoted(model.name), " is subclassed, and its Python code is never run. Load the model in Python, ",
-           "call model.export(\"saved_model\"), and convert that folder");
+    Refuse("model ", Quoted(model.name), " is subclassed, and its Python code is never run. ", kExportAdvice);
   }
   for (const Config& entry : LayerList(model).Items()) reader.AddChild(model, "layers", entry);
 }
@@ -85,12 +85,15 @@ Expr Conformed(const Call& call, Expr x, const Expr& mask, const ModelInput& inp
 Exprs Sequential(Call& call) {
   Exprs tensors = call.inputs();
   if (call.Mask()) call.SetMask(tensors[0], call.Mask());
-  for (const Layer::Child& child : call.layer().children) {
-    const Layer& layer = *child.layer;
+  const auto input_shape = [&](size_t i) { return LayerList(call.layer()).Item(i)["build_config"]["input_shape"]; };
+  for (size_t i = 0; i < call.layer().children.size(); ++i) {
+    const Layer& layer = call.child(i);
     if (layer.class_name == "InputLayer") {
       tensors[0] = Conformed(call, tensors[0], call.Mask(), InputOf(layer, layer.name));
     } else {
-      tensors = call.Apply(layer, tensors);
+      Argument input = Argument::Of(tensors);
+      input.shape = input_shape(i);
+      tensors = call.Inner(layer, {.items = {std::move(input)}, .shape = input_shape(i + 1)}).Run();
     }
     if (call.is_outermost()) call.trace().layer_outputs[layer.name] = tensors;
   }
@@ -125,6 +128,9 @@ class FunctionalRun {
       node.outputs = {Conformed(call_, given[i], call_.Mask(i), InputOf(*node.layer, node.name))};
       node.state = State::kDone;
     }
+    for (const LayerNode& node : nodes_) {
+      for (const Reference& need : node.needs) nodes_[IndexOf(need)].output_shape = need.shape;
+    }
     for (size_t i = 0; i < nodes_.size(); ++i) Evaluate(i);
     if (call_.is_outermost()) {
       for (const LayerNode& node : nodes_) {
@@ -146,6 +152,7 @@ class FunctionalRun {
     std::vector<Reference> needs;
     State state = State::kWaiting;
     Exprs outputs{};
+    Config output_shape{};
   };
   struct Site {
     const Layer* layer;
@@ -199,9 +206,9 @@ class FunctionalRun {
     if (IsKeras2Constant(config)) return ArgumentOf(config.Item(2));
     if (const std::optional<Reference> reference = AsReference(config)) {
       Expr tensor = TensorOf(*reference);
-      const Config shape = config["config"]["shape"];
+      const Config& shape = reference->shape;
       if (shape.size() > 0) tensor.width = shape.Item(shape.size() - 1).Int(-1);
-      return {.tensor = tensor};
+      return {.tensor = tensor, .shape = shape};
     }
     Argument argument = {config};
     for (const Config& item : config.Items()) {
@@ -211,12 +218,14 @@ class FunctionalRun {
     return argument;
   }
 
-  Argument ArgumentsOf(const Config& node) {
+  Argument ArgumentsOf(const LayerNode& layer_node) {
+    const Config& node = layer_node.config;
     const bool is_keras3 = node["args"].is_list() && node.Has("kwargs");
     Argument all = is_keras3 ? ArgumentOf(node["args"]) : Argument{.items = {ArgumentOf(node)}};
     for (Argument& keyword : ArgumentOf(is_keras3 ? node["kwargs"] : Keras2Keywords(node)).items) {
       all.items.push_back(std::move(keyword));
     }
+    all.shape = layer_node.output_shape;
     return all;
   }
 
@@ -234,7 +243,7 @@ class FunctionalRun {
         }
         continue;
       }
-      if (node.state == State::kStarted) node.outputs = call_.Inner(*node.layer, ArgumentsOf(node.config)).Run();
+      if (node.state == State::kStarted) node.outputs = call_.Inner(*node.layer, ArgumentsOf(node)).Run();
       node.state = State::kDone;
       stack.pop_back();
     }

@@ -1,18 +1,9 @@
-// Numeric and image preprocessing, lookups, and augmentation as it behaves at inference.
+// Numeric and image preprocessing, and augmentation as it behaves at inference.
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
-
-#include <algorithm>
-#include <utility>
-
-#include "import/keras/call.h"
+#include "import/keras/operands.h"
 
 namespace tf2onnx::keras {
 namespace {
-
-constexpr double kEpsilon = 1e-7;
-constexpr int64_t kMostOovIndices = 1 << 24;
 
 Expr Setting(const Call& call, std::string_view name, const Expr& like) {
   return Constant(like, call[name].Array(like.dtype()));
@@ -25,6 +16,7 @@ Expr Rescaling(Call& call) {
 
 Expr Normalization(Call& call) {
   const Expr x = call.FloatInput();
+  if (x.rank == 1 && !call.is_since(2, 7)) Refuse("before Keras 2.7, an input of rank 1 is not supported");
   const Ints axes = call["axis"].is_null() ? Ints{} : call["axis"].IntList();
   const auto statistic = [&](std::string_view name) {
     const Expr values = call[name].is_null() ? call.Weight(name) : Setting(call, name, x);
@@ -41,8 +33,7 @@ void DeclareStatistics(Layer& layer, LayerReader& /*reader*/) {
 }
 
 // Runs `edit` on a channels-last batch, whatever the layer's input is.
-Expr EditImages(const Call& call, const std::function<Expr(const Expr&)>& edit) {
-  const Expr x = call.FloatInput();
+Expr EditImages(const Call& call, const Expr& x, const std::function<Expr(const Expr&)>& edit) {
   if (x.rank != 3 && x.rank != 4) Refuse("its input must have rank 3 or 4, but has rank ", x.rank);
   const int64_t channels = call.is_channels_first() ? 1 : -1;
   const Expr y = MoveAxis(Cast(edit(MoveAxis(ExpandTo(x, 4, 0), channels, -1)), x.dtype()), -1, channels);
@@ -54,16 +45,25 @@ Expr Centre(const Expr& x, int64_t axis, const Term& size) {
   return Slice(x, axis, start, start + size);
 }
 
-// The size that `axis` would have at the aspect ratio of the layer's height and width.
+// The height, then the width.
+Ints TargetSize(const Call& call) {
+  return call["size"].is_null() ? Ints{call["height"].Sizes(1)[0], call["width"].Sizes(1)[0]} : call["size"].Sizes(2);
+}
+
+// The size that `axis` would have at the aspect ratio of the target.
 Expr ProportionalSize(const Call& call, const Expr& x, int64_t axis) {
-  const Expr scaled = Cast(Size(x, 3 - axis) * call[axis == 1 ? "height" : "width"].Sizes(1)[0], DType::kFloat32);
-  return Cast(scaled / call[axis == 1 ? "width" : "height"].Sizes(1)[0], DType::kInt64);
+  const Ints target = TargetSize(call);
+  return Cast(Cast(Size(x, 3 - axis) * target[axis - 1], DType::kFloat32) / target[2 - axis], DType::kInt64);
+}
+
+Expr CroppedSize(const Call& call, const Expr& x, int64_t axis) {
+  const Expr size = Size(x, axis);
+  return Max(Min(size, ProportionalSize(call, x, axis)), 1);
 }
 
 Expr CropToAspect(const Call& call, const Expr& x) {
-  const auto size = [&](int64_t axis) { return Max(Min(Size(x, axis), ProportionalSize(call, x, axis)), 1); };
-  const Expr rows = Centre(x, 1, size(1));
-  return Centre(rows, 2, size(2));
+  const Expr rows = Centre(x, 1, CroppedSize(call, x, 1));
+  return Centre(rows, 2, CroppedSize(call, x, 2));
 }
 
 Expr PadToAspect(const Call& call, const Expr& x) {
@@ -77,20 +77,33 @@ Expr PadToAspect(const Call& call, const Expr& x) {
 }
 
 Expr ResizeToSettings(const Call& call, const Expr& x) {
-  return Resize(x, call["height"].Sizes(1)[0], call["width"].Sizes(1)[0], call["interpolation"].String("bilinear"),
-                call["antialias"].Bool());
+  const Ints target = TargetSize(call);
+  return Resize(x, target[0], target[1], call["interpolation"].String("bilinear"), call["antialias"].Bool());
+}
+
+// Integers stay integers. Keras truncated them before 3.6.
+Expr ResizeImages(const Call& call, const Expr& images) {
+  return EditImages(call, images, [&](Expr x) {
+    const DType dtype = x.dtype();
+    if (call["crop_to_aspect_ratio"].Bool()) {
+      x = CropToAspect(call, x);
+    } else if (call["pad_to_aspect_ratio"].Bool()) {
+      x = PadToAspect(call, x);
+    }
+    x = ResizeToSettings(call, x);
+    if (!IsInteger(dtype) || x.dtype() == dtype || !call.is_since(3, 6)) return x;
+    const auto limit = [&](double beyond) { return Tensor::Scalar(dtype, beyond).ToDoubles()[0]; };
+    return Clip(Op("Round", {x}), limit(-1e30), limit(1e30));
+  });
 }
 
 Expr Resizing(Call& call) {
-  return EditImages(call, [&](const Expr& x) {
-    if (call["crop_to_aspect_ratio"].Bool()) return ResizeToSettings(call, CropToAspect(call, x));
-    return ResizeToSettings(call, call["pad_to_aspect_ratio"].Bool() ? PadToAspect(call, x) : x);
-  });
+  return ResizeImages(call, call.is_keras3() && IsInteger(call.input().dtype()) ? call.input() : call.FloatInput());
 }
 
 // An image that is too small is enlarged instead.
 Expr CenterCrop(Call& call) {
-  return EditImages(call, [&](const Expr& x) {
+  return EditImages(call, call.FloatInput(), [&](const Expr& x) {
     const int64_t height = call["height"].Sizes(1)[0];
     const int64_t width = call["width"].Sizes(1)[0];
     const Expr is_tall = Compare("GreaterEqual", Size(x, 1), height);
@@ -102,113 +115,35 @@ Expr CenterCrop(Call& call) {
 }
 
 Expr RandomCrop(Call& call) {
-  if (!call.is_keras3())
-    return EditImages(call, [&](const Expr& x) { return ResizeToSettings(call, CropToAspect(call, x)); });
-  return call.input();
+  if (call.is_since(3, 8)) return call.input();
+  if (!call.is_since(2, 7)) Refuse("its behaviour before Keras 2.7 is not supported. ", kExportAdvice);
+  return EditImages(call, call.FloatInput(), [&](const Expr& x) {
+    if (!call.is_since(3, 6)) return ResizeToSettings(call, CropToAspect(call, x));
+    // The box starts where one with the target's aspect ratio would, but has the target's size.
+    Expr box = x;
+    for (const int64_t axis : {1, 2}) {
+      const Expr size = Size(x, axis);
+      const Expr start = FloorDiv(size - CroppedSize(call, x, axis), 2);
+      box = Slice(box, axis, start, start + TargetSize(call)[axis - 1]);
+    }
+    return ResizeToSettings(call, box);
+  });
+}
+
+// Stretches each channel over the value range. Keras reduces over axes 1 and 2 whatever the data format is.
+Expr AutoContrast(Call& call) {
+  const Expr given = call.FloatInput();
+  const Expr x = ExpandTo(given, 4, 0);
+  const double lowest = call["value_range"].Item(0).Float();
+  const double highest = call["value_range"].Item(1).Float();
+  const Expr low = Reduce("Min", x, {1, 2}, true);
+  const Expr span = Reduce("Max", x, {1, 2}, true) - low;
+  const Expr stretched = (x - low) / span * (highest - lowest) + lowest;
+  const Expr y = Where(Compare("Equal", span, 0), x, stretched);
+  return given.rank == 3 ? Squeeze(y, {0}) : y;
 }
 
 Expr Augmentation(Call& call) { return IsFloat(call.dtype()) ? call.FloatInput() : call.input(); }
-
-Expr Encode(const Call& call, Expr indices, int64_t depth, DType dtype) {
-  const std::string mode = call["output_mode"].String("int");
-  if (call["sparse"].Bool()) Refuse("a sparse output is not supported");
-  if (mode == "int") return Cast(indices, dtype);
-  if (mode == "one_hot") {
-    if ((indices.rank > 1 || !call.is_keras3()) && EndsInOne(indices)) indices = Squeeze(indices, {-1});
-    return OneHot(indices, depth, dtype);
-  }
-  if (mode != "multi_hot" && mode != "binary" && mode != "count")
-    Refuse("output mode ", Quoted(mode), " is not supported");
-  if (!call.Find(1, "count_weights").is_null()) Refuse("count_weights is not supported");
-  const Expr counts = Reduce("Sum", OneHot(ExpandTo(indices, 1), depth, DType::kFloat32), {indices.rank > 1 ? 1 : 0});
-  return Cast(mode == "count" ? counts : Min(counts, 1), dtype);
-}
-
-Expr CategoryEncoding(Call& call) { return Encode(call, call.input(), call["num_tokens"].Sizes(1)[0], call.dtype()); }
-
-Expr Discretization(Call& call) {
-  if (call["bin_boundaries"].is_null()) Refuse("its boundaries were adapted, and this file does not list them");
-  const std::vector<double> boundaries = call["bin_boundaries"].Array(DType::kFloat32).ToDoubles();
-  const Expr x = call.input();
-  Expr bins = Op("Bucketize", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32)}, {{"boundaries", boundaries}}, {},
-                 DType::kInt32);
-  bins.width = x.width;
-  const bool gives_indices = call["output_mode"].String("int") == "int";
-  const DType dtype = call.is_keras3() && gives_indices ? DType::kInt32 : call.dtype();
-  return Encode(call, bins, std::ssize(boundaries) + 1, dtype);
-}
-
-std::string TokenText(const Config& token) { return token.is_string() ? token.String() : absl::StrCat(token.Int()); }
-
-// The tokens that follow the mask and the out-of-vocabulary slots.
-std::vector<std::string> Vocabulary(const Call& call, const std::vector<std::string>& reserved) {
-  std::vector<std::string> tokens;
-  if (call.layer().vocabulary) {
-    tokens = absl::StrSplit(*call.layer().vocabulary, '\n');
-  } else if (call["vocabulary"].is_list()) {
-    for (const Config& token : call["vocabulary"].Items()) tokens.push_back(TokenText(token));
-  } else {
-    Refuse("its vocabulary is in another file, or was adapted and saved as .h5. Save the model as .keras, with the ",
-           "vocabulary as a list");
-  }
-  if (tokens.size() >= reserved.size() && std::equal(reserved.begin(), reserved.end(), tokens.begin())) {
-    tokens.erase(tokens.begin(), tokens.begin() + std::ssize(reserved));
-  }
-  return tokens;
-}
-
-Tensor TokenTensor(const Call& call, Ints dims, const std::vector<std::string>& tokens) {
-  if (call.layer().class_name == "StringLookup") return Tensor::FromStrings(std::move(dims), tokens);
-  Ints numbers(tokens.size());
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    if (!absl::SimpleAtoi(tokens[i], &numbers[i])) Unreadable("its vocabulary has ", Quoted(tokens[i]));
-  }
-  return Tensor::FromInts(DType::kInt64, std::move(dims), numbers);
-}
-
-Expr LookUp(const Expr& x, const Tensor& keys, const Tensor& values, const Tensor& fallback) {
-  const Expr table = Op("HashTableV2", {Constant(x, keys), Constant(x, values)},
-                        {{"key_dtype", keys.dtype()}, {"value_dtype", values.dtype()}}, 0, DType::kResource);
-  return Op("LookupTableFindV2", {table, Cast(x, keys.dtype()), Constant(x, fallback)}, {}, x.rank, values.dtype());
-}
-
-// Indices are given to the mask token, if the output has a place for it, then to unknown tokens, then to the rest.
-Expr Lookup(Call& call) {
-  const Expr x = call.input();
-  const bool gives_indices = call["output_mode"].String("int") == "int";
-  const bool has_mask = !call["mask_token"].is_null();
-  const int64_t first_oov = has_mask && gives_indices ? 1 : 0;
-  const int64_t oov_count = call["num_oov_indices"].Int(1);
-  if (oov_count < 0 || oov_count > kMostOovIndices) Refuse("it has ", oov_count, " indices for unknown tokens");
-  const std::string oov = TokenText(call["oov_token"]);
-  std::vector<std::string> reserved(static_cast<size_t>(first_oov + oov_count), oov);
-  if (first_oov == 1) reserved[0] = TokenText(call["mask_token"]);
-
-  std::vector<std::string> tokens = Vocabulary(call, reserved);
-  const int64_t size = std::ssize(reserved) + std::ssize(tokens);
-  Ints indices = Iota(std::ssize(reserved), size);
-  constexpr int64_t kUnknown = -1;
-  constexpr int64_t kDropped = -2;
-  if (has_mask) {
-    tokens.push_back(TokenText(call["mask_token"]));
-    indices.push_back(gives_indices ? 0 : kDropped);
-  }
-  const Tensor keys = TokenTensor(call, {std::ssize(tokens)}, tokens);
-  if (call["invert"].Bool()) return LookUp(x, Tensor::Int64Vector(indices), keys, TokenTensor(call, {}, {oov}));
-
-  const int64_t fallback = oov_count == 1 ? first_oov : kUnknown;
-  Expr found = LookUp(x, keys, Tensor::Int64Vector(indices), Tensor::FromInts(DType::kInt64, {}, {fallback}));
-  if (oov_count > 1) {
-    if (x.dtype() == DType::kString || call["oov_method"].Is("farmhash")) {
-      Refuse("several indices for unknown tokens need a hash of strings, which ONNX lacks");
-    }
-    found = Where(Compare("Equal", found, kUnknown), Binary("FloorMod", Cast(x, DType::kInt64), oov_count) + first_oov,
-                  found);
-  }
-  found.width = x.width;
-  const int64_t depth = call["pad_to_max_tokens"].Bool() ? call["max_tokens"].Sizes(1)[0] : size;
-  return Encode(call, found, depth, call.is_keras3() || gives_indices ? DType::kInt64 : DType::kFloat32);
-}
 
 }  // namespace
 
@@ -218,15 +153,15 @@ void RegisterPreprocessingLayers(LayerRegistry& registry) {
   registry.Add("Resizing", Resizing);
   registry.Add("CenterCrop", CenterCrop);
   registry.Add("RandomCrop", RandomCrop);
+  registry.Add("AutoContrast", AutoContrast);
+  registry.Add("Equalization", [](Call& call) { return call.input(); });
   registry.Add(
       "RandomBrightness RandomContrast RandomFlip RandomHeight RandomRotation RandomTranslation RandomWidth "
       "RandomZoom AugMix CutMix MixUp RandAugment RandomColorDegeneration RandomColorJitter "
       "RandomElasticTransform RandomErasing RandomGaussianBlur RandomGrayscale RandomHue RandomInvert "
       "RandomPerspective RandomPosterization RandomSaturation RandomSharpness RandomShear Solarization",
       Augmentation);
-  registry.Add("CategoryEncoding", CategoryEncoding).AnyFloat();
-  registry.Add("Discretization", Discretization).AnyFloat();
-  registry.Add("IntegerLookup StringLookup", Lookup).AnyFloat();
+  AddOperation(registry, "Resize", [](Call& call) { return ResizeImages(call, First(call)); });
 }
 
 }  // namespace tf2onnx::keras

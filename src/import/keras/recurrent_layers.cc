@@ -19,32 +19,57 @@ struct Cell {
 
 Expr Biased(const Expr& x, const Expr& bias) { return bias ? x + bias : x; }
 
+bool IsCudnn(const Call& call) { return call.layer().class_name.starts_with("CuDNN"); }
+
+// cuDNN has no choice of activations.
+Expr Gate(Call& call, const Expr& x) {
+  return IsCudnn(call) ? Op("Sigmoid", {x}) : Activate(call, x, "recurrent_activation");
+}
+Expr Squash(Call& call, const Expr& x) { return IsCudnn(call) ? Op("Tanh", {x}) : Activate(call, x); }
+
+// The memory of each gate's block of a cuDNN kernel holds the transposed matrix.
+Expr Kernel(const Call& call, std::string_view name) {
+  const Expr kernel = call.Weight(name);
+  if (!IsCudnn(call)) return kernel;
+  const int64_t units = call["units"].Sizes(1)[0];
+  const int64_t rows = call.WeightDim(name, 2, 0);
+  const Expr blocks = Transpose(Reshape(kernel, {rows, -1, units}), {1, 0, 2});
+  return Reshape(Transpose(Reshape(blocks, {-1, units, rows}), {2, 0, 1}), {rows, -1});
+}
+
+// cuDNN has a bias for the input, then one for the state. Only a GRU needs them apart.
+Expr Bias(const Call& call) {
+  const Expr bias = call.Weight("bias");
+  if (!IsCudnn(call)) return bias;
+  const Expr rows = Reshape(bias, {2, -1});
+  return call.layer().class_name == "CuDNNGRU" ? rows : Reduce("Sum", rows, {0});
+}
+
 Exprs LstmUpdate(Call& call, const Expr& sums, const Expr& old, int64_t axis) {
   const Exprs gates = Split(sums, 4, axis);
-  const auto gate = [&](size_t index) { return Activate(call, gates[index], "recurrent_activation"); };
-  const Expr kept = gate(1) * old;
-  const Expr added = gate(0);
-  const Expr memory = kept + added * Activate(call, gates[2]);
-  const Expr shown = gate(3);
-  return {shown * Activate(call, memory), memory};
+  const Expr kept = Gate(call, gates[1]) * old;
+  const Expr added = Gate(call, gates[0]);
+  const Expr memory = kept + added * Squash(call, gates[2]);
+  const Expr shown = Gate(call, gates[3]);
+  return {shown * Squash(call, memory), memory};
 }
 
 Expr GruUpdate(Call& call, const Expr& x, const Expr& old) {
-  const Expr recurrent = call.Weight("recurrent_kernel");
-  const Expr bias = call.Weight("bias");
+  const Expr recurrent = Kernel(call, "recurrent_kernel");
+  const Expr bias = Bias(call);
   const int64_t units = call["units"].Sizes(1)[0];
-  const bool resets_after = call["reset_after"].Bool();
+  const bool resets_after = call["reset_after"].Bool() || IsCudnn(call);
   const auto bias_row = [&](int row) {
     return bias ? Gather(bias, Constant(x, Tensor::Scalar(DType::kInt64, row))) : bias;
   };
-  const Exprs given = Split(Biased(MatMul(x, call.Weight("kernel")), resets_after ? bias_row(0) : bias), 3, 1);
+  const Exprs given = Split(Biased(MatMul(x, Kernel(call, "kernel")), resets_after ? bias_row(0) : bias), 3, 1);
   const Exprs carried = resets_after ? Split(Biased(MatMul(old, recurrent), bias_row(1)), 3, 1)
                                      : Split(MatMul(old, Slice(recurrent, 1, 0, 2 * units)), 2, 1);
-  const Expr update = Activate(call, given[0] + carried[0], "recurrent_activation");
-  const Expr reset = Activate(call, given[1] + carried[1], "recurrent_activation");
+  const Expr update = Gate(call, given[0] + carried[0]);
+  const Expr reset = Gate(call, given[1] + carried[1]);
   const Expr remembered =
       resets_after ? reset * carried[2] : MatMul(reset * old, Slice(recurrent, 1, 2 * units, 3 * units));
-  const Expr candidate = Activate(call, given[2] + remembered);
+  const Expr candidate = Squash(call, given[2] + remembered);
   const Expr kept = update * old;
   return kept + (1 - update) * candidate;
 }
@@ -65,7 +90,7 @@ Cell ConvLstmCell(const Call& settings) {
 
 // `settings` is a cell, or a layer that has one built in.
 void CollectCells(Call settings, std::vector<Cell>& cells) {
-  const std::string_view kind = absl::StripSuffix(settings.layer().class_name, "Cell");
+  const std::string_view kind = absl::StripPrefix(absl::StripSuffix(settings.layer().class_name, "Cell"), "CuDNN");
   if (kind == "RNN" || kind == "StackedRNNCells") {
     for (const Layer::Child& child : settings.layer().children) CollectCells(settings.Inner(*child.layer, {}), cells);
     return;
@@ -80,8 +105,8 @@ void CollectCells(Call settings, std::vector<Cell>& cells) {
   };
   const auto step = [call = settings, kind](const Expr& x, const Exprs& state) mutable -> Exprs {
     if (kind == "GRU") return {GruUpdate(call, x, state[0])};
-    const Expr given = Biased(MatMul(x, call.Weight("kernel")), call.Weight("bias"));
-    const Expr sums = given + MatMul(state[0], call.Weight("recurrent_kernel"));
+    const Expr given = Biased(MatMul(x, Kernel(call, "kernel")), Bias(call));
+    const Expr sums = given + MatMul(state[0], Kernel(call, "recurrent_kernel"));
     return kind == "LSTM" ? LstmUpdate(call, sums, state[1], 1) : Exprs{Activate(call, sums)};
   };
   cells.push_back({kind == "LSTM" ? size_t{2} : size_t{1}, zeros, step});
@@ -140,8 +165,14 @@ Exprs Recur(const Call& call, const Expr& input, const Expr& mask, const Directi
   const size_t count = initial.size();
   const size_t shown = count - cells.back().state_count;
   // A masked step repeats the output before it, starting from zeros. A state that starts from zeros does the same.
-  const bool holds_output =
-      mask && !direction.zeroes_masked_steps && (!direction.initial.empty() || call["stateful"].Bool());
+  // Standalone Keras before 2.3 repeats the first state instead, and changed the order of stacked cells' states.
+  const bool is_early = call.trace().version.is_standalone && !call.is_since(2, 3);
+  if (is_early && cells.size() > 1 && (mask || !direction.initial.empty() || call["return_state"].Bool())) {
+    Refuse("before Keras 2.3, the order of the states of stacked cells is not known");
+  }
+  const bool repeats_state = is_early && !call["unroll"].Bool();
+  const bool holds_output = mask && !direction.zeroes_masked_steps && !repeats_state &&
+                            (!direction.initial.empty() || call["stateful"].Bool());
   if (holds_output) initial.push_back(cells.back().zeros(x));
 
   Exprs results = Scan(sequences, initial, [&](const Exprs& elements, const Exprs& state) {
@@ -198,11 +229,12 @@ Exprs Bidirectional(Call& call) {
   const Call backward = call.Inner(call.child(1), {});
   const bool is_sequence = forward["return_sequences"].Bool();
   const bool is_flipped = forward["go_backwards"].Bool();
+  const bool zeroes = is_sequence && !call.trace().version.is_standalone;
   const std::string& name = call.layer().name;
-  const Exprs ahead = Recur(forward, call.input(), StepMask(call),
-                            {{initial.begin(), middle}, is_flipped, is_sequence, name + "_forward"});
-  const Exprs behind = Recur(backward, call.input(), StepMask(call),
-                             {{middle, initial.end()}, !is_flipped, is_sequence, name + "_backward"});
+  const Exprs ahead =
+      Recur(forward, call.input(), StepMask(call), {{initial.begin(), middle}, is_flipped, zeroes, name + "_forward"});
+  const Exprs behind =
+      Recur(backward, call.input(), StepMask(call), {{middle, initial.end()}, !is_flipped, zeroes, name + "_backward"});
 
   const Expr a = Cast(ahead[0], call.dtype());
   const Expr b =
@@ -250,7 +282,8 @@ Exprs SingleStep(Call& call) {
 }  // namespace
 
 void RegisterRecurrentLayers(LayerRegistry& registry) {
-  registry.Add("SimpleRNN GRU LSTM ConvLSTM1D ConvLSTM2D ConvLSTM3D", Recurrent).Weights(CellWeights("cell"));
+  registry.Add("SimpleRNN GRU LSTM CuDNNGRU CuDNNLSTM ConvLSTM1D ConvLSTM2D ConvLSTM3D", Recurrent)
+      .Weights(CellWeights("cell"));
   registry.Add("SimpleRNNCell GRUCell LSTMCell", SingleStep).Weights(CellWeights(""));
   registry.Add("StackedRNNCells", SingleStep).Declares([](Layer& layer, LayerReader& reader) {
     for (const Config& cell : layer.config["cells"].Items()) reader.AddChild(layer, "cells", cell);

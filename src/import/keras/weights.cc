@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -30,10 +31,16 @@ std::string SnakeCase(std::string_view name) {
   return absl::AsciiStrToLower(result);
 }
 
+// What a .keras archive holds, by path.
+struct Store {
+  std::function<bool(const std::string&)> has;  // Also for groups.
+  std::function<Tensor(const std::string&)> read;
+  const Folder* assets = nullptr;
+};
+
 class ArchiveBinder {
  public:
-  ArchiveBinder(const Version& version, const Hdf5File& file, const Folder& archive)
-      : version_(version), file_(file), archive_(archive) {}
+  ArchiveBinder(const Version& version, Store store) : version_(version), store_(std::move(store)) {}
 
   // A shared layer is stored where it is first met. `prefix` is empty, or ends in a slash.
   void Bind(Layer& layer, const std::string& prefix, int depth) {
@@ -41,7 +48,10 @@ class ArchiveBinder {
     if (!visited_.insert(&layer).second) return;
     BindOwn(layer, prefix);
 
-    std::map<std::string, int> counts;
+    // TensorFlow 2.12 and 2.13 reached the layers through a list that has those with weights twice.
+    const std::string older = prefix + "_layer_checkpoint_dependencies";
+    const bool is_older = store_.has(older);
+    std::map<std::string, size_t> counts;
     for (const auto& [attribute, child] : layer.children) {
       if (attribute != "layers" && attribute != "cells") {
         Bind(*child, absl::StrCat(prefix, attribute, "/"), depth + 1);
@@ -50,11 +60,13 @@ class ArchiveBinder {
       if (!version_.is_keras3() && visited_.contains(child.get())) continue;
       // The configuration has a class's exported name, and the path its own.
       const bool is_alias = child->class_name == "GroupQueryAttention";
-      std::string name = SnakeCase(is_alias ? "GroupedQueryAttention" : child->class_name);
-      if (const int count = counts[name]++; count > 0) absl::StrAppend(&name, "_", count);
-      // TensorFlow 2.12 and 2.13 reached the layers through another attribute.
-      const std::string older = absl::StrCat(prefix, "_layer_checkpoint_dependencies/", name);
-      Bind(*child, (file_.Has(older) ? older : absl::StrCat(prefix, attribute, "/", name)) + "/", depth + 1);
+      const std::string stem = absl::StrCat(is_older ? older : prefix + attribute, "/",
+                                            SnakeCase(is_alias ? "GroupedQueryAttention" : child->class_name));
+      size_t& count = counts[stem];
+      const auto path = [&] { return count == 0 ? stem : absl::StrCat(stem, "_", count); };
+      while (is_older && count < 2 * layer.children.size() && !store_.has(path())) ++count;
+      Bind(*child, path() + "/", depth + 1);
+      ++count;
     }
   }
 
@@ -63,24 +75,27 @@ class ArchiveBinder {
     std::map<std::string, int> counts;
     for (Weight& weight : layer.weights) {
       std::string group = prefix + (weight.owner.empty() ? "vars/" : weight.owner + "/vars/");
-      if (!weight.owner.empty() && !file_.Has(group + "0")) group = absl::StrCat(prefix, "_", weight.owner, "/vars/");
-      weight.value = file_.Dataset(absl::StrCat(group, counts[group]++));
+      if (!weight.owner.empty() && !store_.has(group + "0")) group = absl::StrCat(prefix, "_", weight.owner, "/vars/");
+      weight.value = store_.read(absl::StrCat(group, counts[group]++));
     }
     for (const auto& [group, count] : counts) {
       // A wrapper may also list the weights of its inner layer.
-      if (layer.children.empty() && file_.Has(absl::StrCat(group, count))) {
+      if (layer.children.empty() && store_.has(absl::StrCat(group, count))) {
         Refuse("layer ", Quoted(layer.name), " has more weights than its configuration explains");
       }
     }
+    if (!layer.class_name.ends_with("Lookup") && layer.class_name != "TextVectorization") return;
+    if (const std::string path = prefix + "vars/idf_weights"; store_.has(path)) {
+      layer.weights.push_back({.name = "idf_weights", .value = store_.read(path)});
+    }
     const std::string asset = absl::StrCat("assets/", prefix, "vocabulary.txt");
-    if (layer.class_name.ends_with("Lookup") && archive_.HasFile(asset)) {
-      layer.vocabulary = std::string(archive_.ReadAsIs(asset).view());
+    if (store_.assets != nullptr && store_.assets->HasFile(asset)) {
+      layer.vocabulary = std::string(store_.assets->ReadAsIs(asset).view());
     }
   }
 
   Version version_;
-  const Hdf5File& file_;
-  const Folder& archive_;
+  Store store_;
   std::set<const Layer*> visited_;
 };
 
@@ -218,15 +233,36 @@ class NameBinder {
 }  // namespace
 
 void BindArchiveWeights(Layer& model, const Version& version, const Hdf5File& file, const Folder& archive) {
-  ArchiveBinder(version, file, archive).Bind(model, "", 0);
+  const auto has = [&](const std::string& path) { return file.Has(path); };
+  const auto read = [&](const std::string& path) { return file.Dataset(path); };
+  ArchiveBinder(version, {has, read, &archive}).Bind(model, "", 0);
 }
 
 void BindLegacyWeights(Layer& model, const Version& version, const Hdf5File& file) {
+  // Before Keras 2.2, only the weights have the name of a Sequential model that is inside another.
+  if (model.config.is_list()) {
+    const std::vector<std::string> names = NameList(file, "model_weights", "layer_names");
+    for (size_t i = 0; i < names.size() && names.size() == model.children.size(); ++i) {
+      if (Layer& layer = *model.children[i].layer; layer.config.is_list()) layer.name = names[i];
+    }
+  }
   for (const Layer::Child& child : model.children) BindLegacyLayer(*child.layer, version, file);
 }
 
-void BindNamedWeights(Layer& model, const std::map<std::string, Tensor>& weights) {
-  NameBinder(weights).Bind(model, model.name, {}, 0);
+void BindNamedWeights(Layer& model, const Version& version, const std::map<std::string, Tensor>& weights) {
+  if (std::ranges::none_of(weights, [](const auto& entry) { return entry.first.ends_with("/vars/0"); })) {
+    NameBinder(weights).Bind(model, model.name, {}, 0);
+    return;
+  }
+  const auto has = [&](const std::string& path) {
+    const auto inside = weights.lower_bound(path + "/");
+    return weights.contains(path) || (inside != weights.end() && inside->first.starts_with(path + "/"));
+  };
+  const auto read = [&](const std::string& path) {
+    if (!weights.contains(path)) Unreadable("its weights lack ", Quoted(path));
+    return weights.at(path);
+  };
+  ArchiveBinder(version, {has, read}).Bind(model, "", 0);
 }
 
 }  // namespace tf2onnx::keras

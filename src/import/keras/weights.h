@@ -15,7 +15,7 @@ namespace tf2onnx::keras {
 void BindArchiveWeights(Layer& model, const Version& version, const Hdf5File& file, const Folder& archive);
 // An .h5 file: by their order in each layer of the outermost model.
 void BindLegacyWeights(Layer& model, const Version& version, const Hdf5File& file);
-// TF.js: by name.
-void BindNamedWeights(Layer& model, const std::map<std::string, Tensor>& weights);
+// TF.js: by name, or by path if it was converted from a .keras archive.
+void BindNamedWeights(Layer& model, const Version& version, const std::map<std::string, Tensor>& weights);
 
 }  // namespace tf2onnx::keras

@@ -1,0 +1,135 @@
+// Spectrograms.
+
+#include <numbers>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+// 0, 1, ... up to `count`, in the type of `like`.
+Expr Steps(const Expr& like, int64_t count) {
+  return Cast(Range(Constant(like, Tensor::FromInts(DType::kInt64, {}, {count}))), like.dtype());
+}
+
+// In the middle of a frame. TensorFlow's periodic windows are symmetric if their length is odd.
+Expr Window(const Call& call, const Expr& like, int64_t frame_length) {
+  const Config kind = call["window"];
+  const int64_t length = call["sequence_length"].Sizes(1, {frame_length})[0];
+  if (length > frame_length) Refuse("its window is longer than its transform");
+  Expr window;
+  if (!kind.is_string()) {
+    window = Constant(like, kind.Array(like.dtype()));
+  } else if (!kind.Is("hann") && !kind.Is("hamming")) {
+    Refuse("window ", Quoted(kind.String()), " is not supported");
+  } else if (length == 1) {
+    window = Steps(like, 1) + 1;
+  } else {
+    const double level = kind.Is("hann") ? 0.5 : 0.54;
+    const Expr phase = Steps(like, length) * (2 * std::numbers::pi) / (length - (length % 2));
+    window = level - Op("Cos", {phase}) * (1 - level);
+  }
+  const int64_t before = (frame_length - length) / 2;
+  return Pad(window, {before, frame_length - length - before});
+}
+
+// [..., frames, bins]. The frames are centred on every `sequence_stride`th sample.
+Expr Magnitudes(const Call& call, const Expr& signal, int64_t length) {
+  const int64_t stride = call["sequence_stride"].Sizes(1)[0];
+  if (signal.rank == 0) Refuse("its input is a scalar");
+  Ints margins(static_cast<size_t>(2 * signal.rank - 2));
+  margins.insert(margins.end(), 2, length / 2);
+  const Expr amounts = Constant(signal, Tensor::FromInts(DType::kInt64, {signal.rank, 2}, margins));
+  const Expr x = Op("MirrorPad", {signal, amounts}, {{"mode", "REFLECT"}}, signal.rank);
+  const Expr starts = ExpandDims(Range(FloorDiv(Size(x, -1) - length, stride) + 1) * stride, 1);
+  Expr frames = Gather(x, starts + Steps(starts, length), -1);
+  if (!call["window"].is_null()) frames = frames * Window(call, x, length);
+
+  const DType complex = x.dtype() == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+  const Expr spectrum = Op("RFFT", {frames, Constant(x, Tensor::FromInts(DType::kInt32, {1}, {length}))},
+                           {{"Treal", x.dtype()}, {"Tcomplex", complex}}, {}, complex);
+  return Op("ComplexAbs", {spectrum}, {{"T", complex}, {"Tout", x.dtype()}}, {}, x.dtype());
+}
+
+// [bins, bands]: triangles that are evenly spaced on the mel scale. Keras builds them in float32.
+Expr MelWeights(const Call& call, const Expr& near, int64_t bin_count) {
+  const auto number = [&](double value) { return Constant(near, Tensor::Scalar(DType::kFloat32, value)); };
+  const auto mel = [](const Expr& hertz) { return Op("Log", {hertz / 700 + 1}) * 1127; };
+  const int64_t band_count = call["num_mel_bins"].Sizes(1)[0];
+  const Expr lowest = mel(number(call["min_freq"].Float()));
+  const Expr width = (mel(number(call["max_freq"].Float())) - lowest) / (band_count + 1);
+  const Expr starts = Steps(width, band_count) * width + lowest;
+
+  const Expr bin_width = number(call["sampling_rate"].Float() / 2) / (bin_count - 1);
+  const Expr bins = ExpandDims(mel((Steps(width, bin_count - 1) + 1) * bin_width), 1);
+  const Expr rise = (bins - starts) / width;
+  return Pad(Max(Min(rise, 2 - rise), 0), {1, 0, 0, 0});
+}
+
+// The floor lies `top_db` below the loudest value of the whole batch.
+Expr Decibels(const Call& call, const Expr& power) {
+  const auto level = [&](const Expr& x) {
+    return Op("Log", {Max(x, call["min_power"].Float())}) * (10 / std::numbers::ln10);
+  };
+  const Expr reference = level(Op("Abs", {ScalarLike(power, call["ref_power"].Float(1))}));
+  const Expr y = level(power) - reference;
+  return Max(y, Reduce("Max", y, Iota(0, y.rank)) - call["top_db"].Float());
+}
+
+Expr MelSpectrogram(Call& call) {
+  const int64_t length = call["fft_length"].Sizes(1)[0];
+  const Expr power = Binary("Pow", Magnitudes(call, Widened(call.FloatInput()), length), call["mag_exp"].Float());
+  const Expr bands = MatMul(power, Cast(MelWeights(call, power, (length / 2) + 1), power.dtype()));
+  return Cast(MoveAxis(call["power_to_db"].Bool() ? Decibels(call, bands) : bands, -1, -2), call.dtype());
+}
+
+// [batch, channels, bins, frames]. The kernels hold the window and the transform, and may have been trained.
+Expr Transformed(const Call& call, const Expr& x, std::string_view kernel) {
+  const int64_t length = call.WeightDim(kernel, 3, 0);
+  const Attrs window = {{"strides", call["frame_step"].Sizes(1, {std::max<int64_t>(length / 2, 1)})},
+                        {"dilations", Ints{1}},
+                        {"is_same", int{call["padding"].Is("same")}},
+                        {"is_causal", 0},
+                        {"groups", 1},
+                        {"data_format", "NCHW"}};
+  const Terms leading = Sizes(x, 0, 2);
+  const Expr y = Op("keras.Conv", {Reshape(x, {Product(leading), 1, Size(x, 2)}), call.Weight(kernel)}, window);
+  return Reshape(y, Joined(leading, Sizes(y, 1, 3)));
+}
+
+Expr Spectrum(const Call& call, const Expr& x) {
+  const std::string mode = call["mode"].String();
+  if (mode == "real" || mode == "imag") return Transformed(call, x, mode + "_kernel");
+  const Expr real = Transformed(call, x, "real_kernel");
+  const Expr imaginary = Transformed(call, x, "imag_kernel");
+  if (mode == "angle") return Binary("Atan2", imaginary, real);
+  if (mode == "stft") return Concat({real, imaginary}, 2);
+  const Expr real_power = Op("Square", {real});
+  const Expr power = real_power + Op("Square", {imaginary});
+  // The bins between the first and the last also stand for their negative frequencies.
+  if (mode == "psd") return power + Pad(Slice(power, 2, 1, -1), {0, 0, 0, 0, 1, 1, 0, 0});
+  if (mode != "magnitude" && mode != "log") Refuse("mode ", Quoted(mode), " is not supported");
+  const Expr magnitude = Op("Sqrt", {Max(power, kEpsilon)});
+  return mode == "log" ? Op("Log", {magnitude}) : magnitude;
+}
+
+Expr StftSpectrogram(Call& call) {
+  const bool is_first = call.is_channels_first();
+  const Expr y = Spectrum(call, MoveAxis(Cast(call.input(3), call.dtype()), is_first ? 1 : 2, 1));
+  if (call["expand_dims"].Bool()) return Transpose(y, is_first ? Ints{0, 1, 3, 2} : Ints{0, 3, 2, 1});
+  return MoveAxis(Reshape(y, {Size(y, 0), Product(Sizes(y, 1, 3)), Size(y, 3)}), 1, is_first ? 1 : 2);
+}
+
+void DeclareTransform(Layer& layer, LayerReader& /*reader*/) {
+  if (!layer.config["mode"].Is("imag")) layer.weights.push_back({"real_kernel"});
+  if (!layer.config["mode"].Is("real")) layer.weights.push_back({"imag_kernel"});
+}
+
+}  // namespace
+
+void RegisterAudioLayers(LayerRegistry& registry) {
+  registry.Add("MelSpectrogram", MelSpectrogram);
+  registry.Add("STFTSpectrogram", StftSpectrogram).Declares(DeclareTransform);
+}
+
+}  // namespace tf2onnx::keras

@@ -1,0 +1,271 @@
+// Layers that turn numbers and text into categories.
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "import/keras/call.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+constexpr int64_t kMostOovIndices = 1 << 24;
+
+std::string OutputMode(const Call& call) {
+  if (call["sparse"].Bool() || call["ragged"].Bool()) Refuse("a sparse or ragged output is not supported");
+  std::string mode = call["output_mode"].String("int");
+  if (mode == "binary") return "multi_hot";
+  if (mode != "int" && mode != "one_hot" && mode != "multi_hot" && mode != "count" && mode != "tf_idf") {
+    Refuse("output mode ", Quoted(mode), " is not supported");
+  }
+  return mode;
+}
+
+// For tf_idf, this gives the counts.
+Expr Encode(const Call& call, Expr indices, int64_t depth, DType dtype) {
+  const std::string mode = OutputMode(call);
+  if (mode == "int") return Cast(indices, dtype);
+  if (mode == "one_hot") {
+    // A last axis of 1 is replaced. Before 3.4, Keras 3 did that only in lookups.
+    const bool is_lookup = call.layer().class_name != "CategoryEncoding" && call.layer().class_name != "Discretization";
+    const bool replaces = call.is_since(3, 4) ? indices.rank > 1 : is_lookup || !call.is_keras3();
+    if (replaces && EndsInOne(indices)) indices = Squeeze(indices, {-1});
+    return OneHot(indices, depth, dtype);
+  }
+  if (!call.Find(1, "count_weights").is_null()) Refuse("count_weights is not supported");
+  const Expr counts = Reduce("Sum", OneHot(ExpandTo(indices, 1), depth, DType::kFloat32), {indices.rank > 1 ? 1 : 0});
+  return Cast(mode == "multi_hot" ? Min(counts, 1) : counts, dtype);
+}
+
+Expr CategoryEncoding(Call& call) { return Encode(call, call.input(), call["num_tokens"].Sizes(1)[0], call.dtype()); }
+
+Expr Discretization(Call& call) {
+  if (!call.is_since(2, 8)) Refuse("its behaviour before Keras 2.8 is not supported. ", kExportAdvice);
+  if (call["bin_boundaries"].is_null()) Refuse("its boundaries were adapted, and this file does not list them");
+  const std::vector<double> boundaries = call["bin_boundaries"].Array(DType::kFloat32).ToDoubles();
+  const Expr x = call.input();
+  Expr bins = Op("Bucketize", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32)}, {{"boundaries", boundaries}}, {},
+                 DType::kInt32);
+  bins.width = x.width;
+  const DType dtype = call.is_since(3, 12) && OutputMode(call) == "int" ? DType::kInt32 : call.dtype();
+  return Encode(call, bins, std::ssize(boundaries) + 1, dtype);
+}
+
+std::string TokenText(const Config& token) { return token.is_string() ? token.String() : absl::StrCat(token.Int()); }
+
+std::vector<std::string> ListedTokens(const Call& call) {
+  if (const std::optional<std::string>& text = call.layer().vocabulary) {
+    // On Windows, Python ends lines with two characters.
+    const std::vector<std::string> lines = absl::StrSplit(*text, '\n');
+    std::vector<std::string> windows_lines = absl::StrSplit(*text, "\r\n");
+    return windows_lines.size() == lines.size() ? windows_lines : lines;
+  }
+  if (!call["vocabulary"].is_list()) {
+    Refuse("its vocabulary is in another file, or was adapted and saved as .h5. Save the model as .keras, with the ",
+           "vocabulary as a list");
+  }
+  std::vector<std::string> tokens;
+  for (const Config& token : call["vocabulary"].Items()) tokens.push_back(TokenText(token));
+  return tokens;
+}
+
+// Indices are given to the mask token, if the output has a place for it, then to unknown tokens, then to the rest.
+struct Vocabulary {
+  explicit Vocabulary(const Call& call) : tokens(ListedTokens(call)), oov_count(call["num_oov_indices"].Int(1)) {
+    const bool is_text = call.layer().class_name == "TextVectorization";
+    if (is_text || !call["mask_token"].is_null()) mask = is_text ? "" : TokenText(call["mask_token"]);
+    oov = is_text ? "[UNK]" : TokenText(call["oov_token"]);
+    if (oov_count < 0 || oov_count > kMostOovIndices) Refuse("it has ", oov_count, " indices for unknown tokens");
+    std::vector<std::string> reserved(static_cast<size_t>(oov_count), oov);
+    if (mask && OutputMode(call) == "int") reserved.insert(reserved.begin(), *mask);
+    first_token = std::ssize(reserved);
+    if (tokens.size() >= reserved.size() && std::equal(reserved.begin(), reserved.end(), tokens.begin())) {
+      tokens.erase(tokens.begin(), tokens.begin() + first_token);
+    }
+    // A token with a line break in it does not survive the file.
+    if (call.layer().vocabulary && call["vocabulary_size"].Int(size()) != size()) {
+      Refuse("its vocabulary file has ", size(), " lines for ", call["vocabulary_size"].Int(), " tokens");
+    }
+    depth = call["pad_to_max_tokens"].Bool() && OutputMode(call) != "int" ? call["max_tokens"].Sizes(1)[0] : size();
+  }
+  int64_t size() const { return first_token + std::ssize(tokens); }
+
+  std::vector<std::string> tokens;
+  int64_t oov_count;
+  std::optional<std::string> mask{};
+  std::string oov{};
+  int64_t first_token = 0;
+  int64_t depth = 0;  // Of an encoded output.
+};
+
+Tensor TokenTensor(const Call& call, Ints dims, const std::vector<std::string>& tokens) {
+  if (call.layer().class_name != "IntegerLookup") return Tensor::FromStrings(std::move(dims), tokens);
+  Ints numbers(tokens.size());
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (!absl::SimpleAtoi(tokens[i], &numbers[i])) Unreadable("its vocabulary has ", Quoted(tokens[i]));
+  }
+  return Tensor::FromInts(DType::kInt64, std::move(dims), numbers);
+}
+
+Expr LookUp(const Expr& x, const Tensor& keys, const Tensor& values, const Tensor& fallback) {
+  const Expr table = Op("HashTableV2", {Constant(x, keys), Constant(x, values)},
+                        {{"key_dtype", keys.dtype()}, {"value_dtype", values.dtype()}}, 0, DType::kResource);
+  return Op("LookupTableFindV2", {table, Cast(x, keys.dtype()), Constant(x, fallback)}, {}, x.rank, values.dtype());
+}
+
+// The indices of tokens, or for an inverted lookup the tokens of indices.
+Expr Translate(const Call& call, const Vocabulary& vocabulary, const Expr& x) {
+  constexpr int64_t kUnknown = -1;
+  constexpr int64_t kDropped = -2;
+  const int64_t first_oov = vocabulary.first_token - vocabulary.oov_count;
+  std::vector<std::string> tokens = vocabulary.tokens;
+  Ints indices = Iota(vocabulary.first_token, vocabulary.size());
+  if (vocabulary.mask) {
+    tokens.push_back(*vocabulary.mask);
+    indices.push_back(first_oov == 1 ? 0 : kDropped);
+  }
+  const Tensor keys = TokenTensor(call, {std::ssize(tokens)}, tokens);
+  if (call["invert"].Bool()) {
+    return LookUp(x, Tensor::Int64Vector(indices), keys, TokenTensor(call, {}, {vocabulary.oov}));
+  }
+
+  const int64_t fallback = vocabulary.oov_count == 1 ? first_oov : kUnknown;
+  const Expr found = LookUp(x, keys, Tensor::Int64Vector(indices), Tensor::FromInts(DType::kInt64, {}, {fallback}));
+  if (vocabulary.oov_count <= 1) return found;
+  if (x.dtype() == DType::kString || call["oov_method"].Is("farmhash")) {
+    Refuse("several indices for unknown tokens need a hash of strings, which ONNX lacks");
+  }
+  const Expr slots = Binary("FloorMod", Cast(x, DType::kInt64), vocabulary.oov_count) + first_oov;
+  return Where(Compare("Equal", found, kUnknown), slots, found);
+}
+
+// Unless they are listed, unknown tokens get the mean weight, which NumPy truncates if the weights are integers.
+Expr IdfWeights(const Call& call, const Vocabulary& vocabulary) {
+  if (const Expr stored = call.Weight("idf_weights", DType::kFloat32)) return stored;
+  const Tensor given = call["idf_weights"].Array();
+  std::vector<double> weights = given.ToDoubles();
+  if (!weights.empty() && weights.size() == vocabulary.tokens.size()) {
+    const double mean = std::accumulate(weights.begin(), weights.end(), 0.0) / static_cast<double>(weights.size());
+    weights.insert(weights.begin(), static_cast<size_t>(vocabulary.first_token),
+                   IsFloat(given.dtype()) ? mean : std::trunc(mean));
+  }
+  const Expr listed = Constant(call.input(), Tensor::FromDoubles(DType::kFloat32, {std::ssize(weights)}, weights));
+  return Pad(listed, {0, std::max<int64_t>(vocabulary.depth - std::ssize(weights), 0)});
+}
+
+DType EncodedType(const Call& call) {
+  const std::string mode = OutputMode(call);
+  return mode == "int" || (call.is_keras3() && mode != "tf_idf") ? DType::kInt64 : DType::kFloat32;
+}
+
+Expr Weighted(const Call& call, const Vocabulary& vocabulary, const Expr& encoded) {
+  return OutputMode(call) == "tf_idf" ? encoded * IdfWeights(call, vocabulary) : encoded;
+}
+
+Expr LookUpDense(const Call& call, const Expr& x) {
+  const Vocabulary vocabulary(call);
+  Expr found = Translate(call, vocabulary, x);
+  if (call["invert"].Bool()) return found;
+  found.width = x.width;
+  return Weighted(call, vocabulary, Encode(call, found, vocabulary.depth, EncodedType(call)));
+}
+
+Expr Lookup(Call& call) { return LookUpDense(call, call.input()); }
+
+// The name of a built-in choice, or "" for None.
+std::string Choice(const Call& call, std::string_view setting) {
+  if (call[setting].is_object())
+    Refuse("its ", setting, " function is Python code, which is never run. ", kExportAdvice);
+  return call[setting].String("");
+}
+
+Expr StandardText(const Call& call) {
+  Expr x = Cast(call.input(), DType::kString);
+  const std::string choice = Choice(call, "standardize");
+  const bool does_both = choice == "lower_and_strip_punctuation";
+  if (!does_both && choice != "lower" && choice != "strip_punctuation" && !choice.empty()) {
+    Refuse("its standardize function ", Quoted(choice), " is Python code, which is never run. ", kExportAdvice);
+  }
+  const int64_t width = x.width;
+  if (does_both || choice == "lower") x = Op("StringLower", {x});
+  if (does_both || choice == "strip_punctuation") {
+    x = Op("StaticRegexReplace", {x}, {{"pattern", R"([!-/:-@\[-`{-~])"}, {"rewrite", ""}});
+  }
+  x.width = width;
+  return x;
+}
+
+// The words of all the rows, and where each row starts.
+struct Words {
+  Expr words;
+  Expr splits;
+};
+
+Words SplitWords(const Call& call, const Expr& texts) {
+  if (texts.rank != 1 && texts.rank != 2) Refuse("its input must have rank 1 or 2, but has rank ", texts.rank);
+  const Expr rows = texts.rank == 2 ? Squeeze(texts, {1}) : texts;
+  Exprs sparse = MultiOp("StringSplitV2", {rows, Constant(rows, Tensor::FromStrings({}, {""}))}, {}, 1,
+                         {DType::kInt64, DType::kString, DType::kInt64});
+  sparse[0].rank = 2;
+  const Expr zero = ScalarLike(sparse[0], 0);
+  const Expr lengths =
+      Op("DenseBincount", {Gather(sparse[0], zero, 1), Size(rows, 0), Integers(rows, {})}, {{"T", DType::kInt64}});
+  const Expr splits = Pad(Op("Cumsum", {lengths, zero}), {1, 0});
+  const Config ngrams = call["ngrams"];
+  if (ngrams.is_null()) return {sparse[1], splits};
+
+  constexpr int64_t kWidest = 64;
+  if (!ngrams.is_list() && ngrams.Sizes(1)[0] > kWidest) Refuse("its n-grams are too wide");
+  const Attrs attrs = {{"ngram_widths", ngrams.is_list() ? ngrams.IntList() : Iota(1, ngrams.Int() + 1)},
+                       {"separator", " "},
+                       {"left_pad", ""},
+                       {"right_pad", ""},
+                       {"pad_width", 0},
+                       {"preserve_short_sequences", 0}};
+  const Exprs joined = MultiOp("StringNGrams", {sparse[1], splits}, attrs, 1, {DType::kString, DType::kInt64});
+  return {joined[0], joined[1]};
+}
+
+Expr TextVectorization(Call& call) {
+  const Expr texts = StandardText(call);
+  const std::string mode = OutputMode(call);
+  const std::string split = Choice(call, "split");
+  const int64_t length = call["output_sequence_length"].Sizes(1, {-1})[0];
+  if (split.empty() && call["ngrams"].is_null()) {
+    const Expr y = LookUpDense(call, texts);
+    if (mode != "int" || length < 0) return y;
+    Ints amounts(static_cast<size_t>(2 * y.rank));
+    amounts[(2 * NormalizeAxis(-1, y.rank)) + 1] = length;
+    return Slice(Pad(y, amounts), -1, 0, length);
+  }
+  if (split != "whitespace") Refuse("only splitting at white space is supported, and n-grams need it");
+  if (mode == "one_hot") Refuse("its one-hot output would be ragged");
+
+  const Vocabulary vocabulary(call);
+  const auto [words, splits] = SplitWords(call, texts);
+  const Expr indices = Translate(call, vocabulary, words);
+  if (mode == "int") {
+    return Op("RaggedTensorToTensor", {Integers(words, {-1, length}), indices, ScalarLike(indices, 0), splits},
+              {{"row_partition_types", std::vector<std::string>{"ROW_SPLITS"}}, {"num_row_partition_tensors", 1}}, 2);
+  }
+  const DType dtype = EncodedType(call);
+  const Expr depth = ScalarLike(indices, static_cast<double>(vocabulary.depth));
+  const Expr counts = Op("RaggedBincount", {splits, indices, depth, Constant(words, Tensor::FromInts(dtype, {0}, {}))},
+                         {{"T", dtype}, {"binary_output", int{mode == "multi_hot"}}}, 2, dtype);
+  return Weighted(call, vocabulary, counts);
+}
+
+}  // namespace
+
+void RegisterLookupLayers(LayerRegistry& registry) {
+  registry.Add("CategoryEncoding", CategoryEncoding).AnyFloat();
+  registry.Add("Discretization", Discretization).AnyFloat();
+  registry.Add("IntegerLookup StringLookup", Lookup).AnyFloat();
+  registry.Add("TextVectorization", TextVectorization).AnyFloat();
+}
+
+}  // namespace tf2onnx::keras

@@ -1,0 +1,391 @@
+// Operations on Keras tensors that compute: elementwise ones, reductions and products.
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <utility>
+
+#include "import/keras/operands.h"
+
+namespace tf2onnx::keras {
+namespace {
+
+Expr Is(std::string_view test, const Expr& x) { return Op(test, {x}, {}, {}, DType::kBool); }
+
+Expr Divide(Call& call) {
+  const Exprs x = Pair(call);
+  if (IsFloat(x[0].dtype())) return x[0] / x[1];
+  const DType dtype = call.is_keras3() || WidthOf(x[0].dtype()) < 4 ? DType::kFloat32 : DType::kFloat64;
+  const Expr dividend = Cast(x[0], dtype);
+  return dividend / Cast(x[1], dtype);
+}
+
+Expr WhereOp(Call& call) {
+  if (call.Find(1, "x x1").is_null()) Refuse("it must be given the values to choose from");
+  const Exprs choices = Promoted(call, {call.Find(1, "x x1"), call.Find(2, "y x2")});
+  return Where(TensorOf(call, call.Find(0, "condition")), choices[0], choices[1]);
+}
+
+Expr ClipOp(Call& call) {
+  const Exprs x = Promoted(
+      call, {call.Find(0, kFirst), call.Find(1, "clip_value_min x_min"), call.Find(2, "clip_value_max x_max")});
+  return Clip(x[0], x[1], x[2]);
+}
+
+Expr Round(Call& call) {
+  const Expr x = First(call);
+  const double scale = std::pow(10, Keyword(call, "decimals").Float(0));
+  return scale == 1 ? Op("Round", {x}) : Cast(Op("Round", {Floating(x) * scale}) / scale, x.dtype());
+}
+
+Expr Truncate(Call& call) {
+  const Expr x = First(call);
+  if (!IsFloat(x.dtype())) return x;
+  const Expr is_negative = Compare("Less", x, 0);
+  const Expr raised = Op("Ceil", {x});
+  return Where(is_negative, raised, Op("Floor", {x}));
+}
+
+Expr NanToNum(Call& call) {
+  Expr x = First(call);
+  if (!IsFloat(x.dtype())) return x;
+  const double largest = x.dtype() == DType::kFloat64   ? std::numeric_limits<double>::max()
+                         : x.dtype() == DType::kFloat32 ? std::numeric_limits<float>::max()
+                         : x.dtype() == DType::kFloat16 ? 65504
+                                                        : 0x1.FEp127;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  x = Where(Is("IsNan", x), Literal(call, 1, "nan").Float(0), x);
+  x = Where(Compare("Equal", x, kInfinity), Literal(call, 2, "posinf").Float(largest), x);
+  return Where(Compare("Equal", x, -kInfinity), Literal(call, 3, "neginf").Float(-largest), x);
+}
+
+Expr LogAddExp(Call& call) {
+  const Exprs x = Pair(call);
+  const Expr a = Floating(x[0]);
+  const Expr b = Floating(x[1]);
+  const Expr gap = a - b;
+  const Expr excess = Op("Log1p", {Op("Exp", {Op("Neg", {Op("Abs", {gap})})})});
+  const Expr finite = Max(a, b) + excess;
+  const Expr sum = a + b;
+  return Where(Is("IsNan", gap), sum, finite);
+}
+
+// Scaled by the longer side, so that no square overflows.
+Expr Hypotenuse(Call& call) {
+  const Exprs x = Pair(call);
+  const Expr a = Op("Abs", {Floating(x[0])});
+  const Expr b = Op("Abs", {Floating(x[1])});
+  const Expr longer = Max(a, b);
+  return longer * Op("Sqrt", {Op("Square", {Binary("DivNoNan", Min(a, b), longer)}) + 1});
+}
+
+Expr Reduction(Call& call, std::string_view op) {
+  Expr x = First(call);
+  const Ints axes = Axes(call, x);
+  const bool keeps_dims = Literal(call, 2, "keepdims").Bool();
+  if (op == "Any" || op == "All") return Reduce(op, Cast(x, DType::kBool), axes, keeps_dims);
+  if (op == "LogSumExp") {
+    const Expr highest = Reduce("Max", x, axes, true);
+    const Expr shift = Where(Is("IsFinite", highest), highest, 0);
+    const Expr y = Op("Log", {Reduce("Sum", Op("Exp", {x - shift}), axes, true)}) + shift;
+    return keeps_dims ? y : Squeeze(y, axes);
+  }
+  if (op == "Variance" || op == "Deviation") {
+    x = Floating(x);
+    const Expr variance = Reduce("Mean", Op("Square", {x - Reduce("Mean", x, axes, true)}), axes, keeps_dims);
+    return op == "Variance" ? variance : Op("Sqrt", {variance});
+  }
+  if (call.is_keras3() && op == "Mean") x = Floating(x);
+  if (call.is_keras3() && (op == "Sum" || op == "Prod") && !IsFloat(x.dtype()) && WidthOf(x.dtype()) < 4) {
+    x = Cast(x, IsUnsignedInteger(x.dtype()) ? DType::kUInt32 : DType::kInt32);
+  }
+  const Expr y = Reduce(op, Cast(x, TypeArgument(call, Call::kKeywordOnly, x.dtype())), axes, keeps_dims);
+  const Config initial = Keyword(call, "initial");
+  return initial.is_null() ? y : op == "Max" ? Max(y, initial.Float()) : Min(y, initial.Float());
+}
+
+Expr Average(Call& call) {
+  const Argument given = call.Find(1, "weights");
+  const Expr x = Floating(First(call));
+  const Ints axes = Axes(call, x, Call::kKeywordOnly);
+  if (given.is_null()) return Reduce("Mean", x, axes);
+  const Exprs pair = Promoted(call, {{.tensor = x}, given});
+  const Expr weights = pair[1].rank == x.rank ? pair[1] : ExpandTo(Along(pair[1], axes, x), x.rank, 0);
+  const Expr total = Reduce("Sum", weights, axes);
+  return Reduce("Sum", pair[0] * weights, axes) / total;
+}
+
+Expr CountNonzero(Call& call) {
+  const Expr x = First(call);
+  const Expr counts =
+      Reduce("Sum", Cast(Compare("NotEqual", x, 0), DType::kInt64), Axes(call, x), Literal(call, 2, "keepdims").Bool());
+  return Cast(counts, TypeArgument(call, 3, call.is_keras3() ? DType::kInt32 : DType::kInt64));
+}
+
+Exprs Moments(Call& call) {
+  const Expr given = First(call);
+  const Expr x = Widened(given);
+  const Ints axes = Axes(call, x);
+  const bool keeps_dims = call["keepdims"].Bool();
+  const Expr mean = Reduce("Mean", x, axes, true);
+  const Expr variance = Reduce("Mean", Op("Square", {x - mean}), axes, keeps_dims);
+  return {Cast(keeps_dims ? mean : Squeeze(mean, axes), given.dtype()), Cast(variance, given.dtype())};
+}
+
+Expr Norm(Call& call) {
+  const Expr x = Floating(First(call));
+  const Ints axes = Axes(call, x, 2);
+  const Config order = Literal(call, 1, "ord");
+  const bool keeps_dims = Literal(call, 3, "keepdims").Or(Keyword(call, "keep_dims")).Bool();
+  const bool is_euclidean = order.is_null() || order.Is("fro") || order.Is("euclidean");
+  // Without axes, TensorFlow takes the whole tensor for a vector.
+  if (!is_euclidean && axes.size() > 1 && (call.is_keras3() || !Literal(call, 2, "axis").is_null())) {
+    Refuse("of the norms of a matrix, only the Frobenius norm is supported");
+  }
+  const double power = is_euclidean ? 2 : order.Float();
+  if (power == 2) return Op("Sqrt", {Reduce("Sum", Op("Square", {x}), axes, keeps_dims)});
+  if (power == 0) return Reduce("Sum", Cast(Compare("NotEqual", x, 0), x.dtype()), axes, keeps_dims);
+  const Expr lengths = Op("Abs", {x});
+  if (power == 1 || std::isinf(power))
+    return Reduce(power == 1 ? "Sum" : power > 0 ? "Max" : "Min", lengths, axes, keeps_dims);
+  return Binary("Pow", Reduce("Sum", Binary("Pow", lengths, power), axes, keeps_dims), 1 / power);
+}
+
+Expr Normalize(Call& call) {
+  const Expr x = First(call);
+  if (Keyword(call, "order").Int(2) != 2) Refuse("only order 2 is supported");
+  const Config epsilon = Keyword(call, "epsilon");
+  return L2Normalize(x, Axes(call, x), call.is_keras3() ? std::pow(epsilon.Float(1e-7), 2) : epsilon.Float(1e-12));
+}
+
+Expr ArgExtreme(Call& call, std::string_view op) {
+  const Config axis = Literal(call, 1, "axis");
+  const Expr x = FirstAlong(call, axis);
+  const DType dtype = call.is_keras3() ? DType::kInt32 : TypeArgument(call, Call::kKeywordOnly, DType::kInt64);
+  const Expr y = Op(op, {x, Constant(x, Tensor::FromInts(DType::kInt64, {}, {axis.Int(0)}))}, {{"output_type", dtype}},
+                    x.rank - 1, dtype);
+  return Literal(call, 2, "keepdims").Bool() ? ExpandTo(y, First(call).rank, axis.Int(0)) : y;
+}
+
+Expr Cumulative(Call& call, std::string_view op) {
+  const Config axis = Literal(call, 1, "axis");
+  Expr x = FirstAlong(call, axis);
+  x = Cast(x, TypeArgument(call, Call::kKeywordOnly, x.dtype() == DType::kBool ? DType::kInt32 : x.dtype()));
+  return Op(
+      op, {x, Constant(x, Tensor::FromInts(DType::kInt64, {}, {axis.Int(0)}))},
+      {{"exclusive", int{Literal(call, 2, "exclusive").Bool()}}, {"reverse", int{Literal(call, 3, "reverse").Bool()}}});
+}
+
+Expr Differences(Call& call) {
+  Expr x = First(call);
+  const int64_t axis = call["axis"].Int(-1);
+  for (int64_t left = call["n"].Int(1); left > 0; --left) {
+    const Expr earlier = Slice(x, axis, 0, -1);
+    x = Binary(x.dtype() == DType::kBool ? "NotEqual" : "Sub", Slice(x, axis, 1, INT64_MAX), earlier);
+  }
+  return x;
+}
+
+Exprs SortOp(Call& call) {
+  const Config axis = Literal(call, 1, "axis");
+  return Sorted(FirstAlong(call, axis), axis.Int(-1), Literal(call, 2, "direction").Is("DESCENDING"));
+}
+
+Exprs TopKOp(Call& call) {
+  if (!Literal(call, 2, "sorted").Bool(true)) Refuse("with sorted=False, the order of its results is not defined");
+  const Argument count = call.Find(1, "k");
+  const Exprs top = TopK(First(call), count.tensor ? Term(count.tensor) : Term(count.literal.Int(1)));
+  return {top[0], Cast(top[1], TypeArgument(call, 3, DType::kInt32))};
+}
+
+bool IsFlipped(const Call& call, const std::string& side) {
+  return Keyword(call, "transpose_" + side).Bool() || Keyword(call, "adjoint_" + side).Bool();
+}
+
+Expr MatMulOp(Call& call) {
+  const Exprs x = Pair(call);
+  return MatMul(IsFlipped(call, "a") ? MoveAxis(x[0], -1, -2) : x[0], x[1], IsFlipped(call, "b"));
+}
+
+// Sums the products over pairs of axes.
+Expr Contract(const Expr& a, const Ints& a_axes, const Expr& b, const Ints& b_axes) {
+  if (a_axes.size() != b_axes.size() || a.rank + b.rank > 26) Refuse("it cannot pair these axes");
+  std::string letters = "abcdefghijklmnopqrstuvwxyz";
+  const std::string left = letters.substr(0, a.rank);
+  std::string right = letters.substr(a.rank, b.rank);
+  letters = left + right;
+  for (size_t i = 0; i < a_axes.size(); ++i) {
+    const char shared = left[NormalizeAxis(a_axes[i], a.rank)];
+    std::erase(letters, shared);
+    std::erase(letters, std::exchange(right[NormalizeAxis(b_axes[i], b.rank)], shared));
+  }
+  return Einsum(absl::StrCat(left, ",", right, "->", letters), {a, b});
+}
+
+Expr TensorDot(Call& call) {
+  const Exprs x = Pair(call);
+  const Config axes = Literal(call, 2, "axes");
+  if (axes.is_list()) return Contract(x[0], axes.Item(0).IntList(), x[1], axes.Item(1).IntList());
+  const int64_t count = axes.Int(2);
+  if (count < 0 || count > x[0].rank) Refuse("it cannot sum over ", count, " axes");
+  return Contract(x[0], Iota(-count, 0), x[1], Iota(0, count));
+}
+
+Expr DotOp(Call& call) {
+  const Exprs x = Pair(call);
+  if (x[0].rank == 0 || x[1].rank == 0) return x[0] * x[1];
+  return x[1].rank <= 2 ? MatMul(x[0], x[1]) : Contract(x[0], {-1}, x[1], {-2});
+}
+
+Expr Outer(Call& call) {
+  const Exprs x = Pair(call);
+  const Expr column = Reshape(x[0], {-1, 1});
+  return column * Reshape(x[1], {-1});
+}
+
+Expr EinsumOp(Call& call) {
+  std::vector<Argument> operands;
+  for (size_t i = 0; !call.Find(i, "").is_null(); ++i) operands.push_back(call.Find(i, ""));
+  return Einsum(call["subscripts"].String(), Promoted(call, operands));
+}
+
+void AddElementwise(LayerRegistry& registry) {
+  for (const auto& [op, names] : OperationTable{{"Abs", "Absolute math.abs"},
+                                                {"Neg", "Negative math.negative"},
+                                                {"Sign", "Sign math.sign"},
+                                                {"Square", "Square math.square"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Op(op, {First(call)}); });
+  }
+  for (const auto& [op, names] : OperationTable{{"Exp", "Exp math.exp"},
+                                                {"Expm1", "Expm1 math.expm1"},
+                                                {"Log", "Log math.log"},
+                                                {"Log1p", "Log1p math.log1p"},
+                                                {"Sqrt", "Sqrt math.sqrt"},
+                                                {"Rsqrt", "Rsqrt math.rsqrt"},
+                                                {"Reciprocal", "Reciprocal math.reciprocal"},
+                                                {"Floor", "Floor math.floor"},
+                                                {"Ceil", "Ceil math.ceil"},
+                                                {"Sin", "Sin math.sin"},
+                                                {"Cos", "Cos math.cos"},
+                                                {"Tan", "Tan math.tan"},
+                                                {"Sinh", "Sinh math.sinh"},
+                                                {"Cosh", "Cosh math.cosh"},
+                                                {"Tanh", "Tanh math.tanh"},
+                                                {"Asin", "Arcsin math.asin"},
+                                                {"Acos", "Arccos math.acos"},
+                                                {"Atan", "Arctan math.atan"},
+                                                {"Asinh", "Arcsinh math.asinh"},
+                                                {"Acosh", "Arccosh math.acosh"},
+                                                {"Atanh", "Arctanh math.atanh"},
+                                                {"Rint", "math.rint"},
+                                                {"Erfc", "Erfc math.erfc"},
+                                                {"Erfinv", "Erfinv math.erfinv"},
+                                                {"Erf", "Erf math.erf"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Op(op, {Floating(First(call))}); });
+  }
+  for (const auto& [op, names] : OperationTable{{"AddV2", "Add __operators__.add math.add"},
+                                                {"Sub", "Subtract math.subtract"},
+                                                {"Mul", "Multiply math.multiply"},
+                                                {"Pow", "Power math.pow"},
+                                                {"Maximum", "Maximum math.maximum"},
+                                                {"Minimum", "Minimum math.minimum"},
+                                                {"FloorDiv", "FloorDivide compat.v1.floor_div"},
+                                                {"FloorMod", "Mod math.floormod"},
+                                                {"DivNoNan", "DivideNoNan math.divide_no_nan"},
+                                                {"MulNoNan", "math.multiply_no_nan"},
+                                                {"Xlogy", "math.xlogy"},
+                                                {"RealDiv", "realdiv"},
+                                                {"BitwiseAnd", "BitwiseAnd bitwise.bitwise_and"},
+                                                {"BitwiseOr", "BitwiseOr bitwise.bitwise_or"},
+                                                {"BitwiseXor", "BitwiseXor bitwise.bitwise_xor"},
+                                                {"Atan2", "Arctan2 math.atan2"},
+                                                {"SquaredDifference", "math.squared_difference"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Op(op, Pair(call)); });
+  }
+  for (const auto& [op, names] : OperationTable{{"Equal", "Equal math.equal"},
+                                                {"NotEqual", "NotEqual math.not_equal"},
+                                                {"Less", "Less math.less"},
+                                                {"LessEqual", "LessEqual math.less_equal"},
+                                                {"Greater", "Greater math.greater"},
+                                                {"GreaterEqual", "GreaterEqual math.greater_equal"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Op(op, Pair(call), {}, {}, DType::kBool); });
+  }
+  for (const auto& [op, names] : OperationTable{{"LogicalAnd", "LogicalAnd math.logical_and"},
+                                                {"LogicalOr", "LogicalOr math.logical_or"},
+                                                {"NotEqual", "LogicalXor"}}) {
+    AddOperation(registry, names, [op](Call& call) {
+      const Exprs x = Pair(call);
+      return Op(op, {Cast(x[0], DType::kBool), Cast(x[1], DType::kBool)});
+    });
+  }
+  AddOperation(registry, "TrueDivide Divide math.truediv", Divide);
+  AddOperation(registry, "LogicalNot math.logical_not",
+               [](Call& call) { return Op("LogicalNot", {Cast(First(call), DType::kBool)}); });
+  for (const auto& [op, names] : OperationTable{
+           {"IsNan", "Isnan math.is_nan"}, {"IsInf", "Isinf math.is_inf"}, {"IsFinite", "Isfinite math.is_finite"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Is(op, Floating(First(call))); });
+  }
+  AddOperation(registry, "Log2", [](Call& call) { return Op("Log", {Floating(First(call))}) / std::numbers::ln2; });
+  AddOperation(registry, "Log10", [](Call& call) { return Op("Log", {Floating(First(call))}) / std::numbers::ln10; });
+  AddOperation(registry, "Exp2", [](Call& call) { return Binary("Pow", 2, Floating(First(call))); });
+  AddOperation(registry, "Deg2rad", [](Call& call) { return Floating(First(call)) * (std::numbers::pi / 180); });
+  AddOperation(registry, "Rad2deg", [](Call& call) { return Floating(First(call)) * (180 / std::numbers::pi); });
+  AddOperation(registry, "Trunc", Truncate);
+  AddOperation(registry, "NanToNum", NanToNum);
+  AddOperation(registry, "Logaddexp", LogAddExp);
+  AddOperation(registry, "Hypot", Hypotenuse);
+  AddOperation(registry, "math.add_n", [](Call& call) { return Op("AddN", List(call)); });
+  AddOperation(registry, "Round math.round", Round);
+  AddOperation(registry, "Clip clip_by_value", ClipOp);
+  AddOperation(registry, "Where where", WhereOp);
+  AddOperation(registry, "Cast cast", [](Call& call) { return Cast(First(call), Literal(call, 1, "dtype").Type()); });
+  AddOperation(registry, "StopGradient Copy stop_gradient identity ensure_shape",
+               [](Call& call) { return First(call); });
+  AddOperation(registry, "ConvertToTensor convert_to_tensor", [](Call& call) {
+    const Expr x = First(call);
+    return Cast(x, TypeArgument(call, 1, x.dtype()));
+  });
+}
+
+void AddReductions(LayerRegistry& registry) {
+  for (const auto& [op, names] : OperationTable{{"Sum", "Sum math.reduce_sum"},
+                                                {"Mean", "Mean math.reduce_mean"},
+                                                {"Prod", "Prod math.reduce_prod"},
+                                                {"Max", "Max Amax math.reduce_max"},
+                                                {"Min", "Min Amin math.reduce_min"},
+                                                {"Any", "Any math.reduce_any"},
+                                                {"All", "All math.reduce_all"},
+                                                {"Variance", "Var math.reduce_variance"},
+                                                {"Deviation", "Std math.reduce_std"},
+                                                {"EuclideanNorm", "math.reduce_euclidean_norm"},
+                                                {"LogSumExp", "Logsumexp math.reduce_logsumexp"}}) {
+    AddOperation(registry, names, [op](Call& call) { return Reduction(call, op); });
+  }
+  AddOperation(registry, "Argmax math.argmax", [](Call& call) { return ArgExtreme(call, "ArgMax"); });
+  AddOperation(registry, "Argmin math.argmin", [](Call& call) { return ArgExtreme(call, "ArgMin"); });
+  AddOperation(registry, "Cumsum math.cumsum", [](Call& call) { return Cumulative(call, "Cumsum"); });
+  AddOperation(registry, "Cumprod math.cumprod", [](Call& call) { return Cumulative(call, "Cumprod"); });
+  AddOperation(registry, "Average", Average);
+  AddOperation(registry, "CountNonzero math.count_nonzero", CountNonzero);
+  AddOperation(registry, "Moments", Moments);
+  AddOperation(registry, "Norm compat.v1.norm", Norm);
+  AddOperation(registry, "Diff", Differences);
+  AddOperation(registry, "Sort sort", [](Call& call) { return SortOp(call)[0]; });
+  AddOperation(registry, "Argsort argsort", [](Call& call) { return SortOp(call)[1]; });
+  AddOperation(registry, "TopK math.top_k", TopKOp);
+  AddOperation(registry, "Tensordot tensordot", TensorDot);
+  AddOperation(registry, "Dot", DotOp);
+  AddOperation(registry, "Outer", Outer);
+  AddOperation(registry, "Normalize math.l2_normalize", Normalize);
+  AddOperation(registry, "Matmul linalg.matmul", MatMulOp);
+  AddOperation(registry, "Einsum", EinsumOp);
+}
+
+}  // namespace
+
+void RegisterMathOperations(LayerRegistry& registry) {
+  AddElementwise(registry);
+  AddReductions(registry);
+}
+
+}  // namespace tf2onnx::keras

@@ -1,0 +1,108 @@
+#include "import/keras/operands.h"
+
+#include <absl/strings/str_split.h>
+
+namespace tf2onnx::keras {
+namespace {
+
+DType CommonType(DType a, DType b) {
+  if (a == b) return a;
+  if (a == DType::kBool || b == DType::kBool) return a == DType::kBool ? b : a;
+  if (IsFloat(a) != IsFloat(b)) return IsFloat(a) ? a : b;
+  for (const DType dtype : {a, b, DType::kInt16, DType::kInt32, DType::kInt64, DType::kFloat32}) {
+    if (IsFloat(dtype) == IsFloat(a) && Represents(dtype, a) && Represents(dtype, b)) return dtype;
+  }
+  Refuse("its operands have the types ", a, " and ", b);
+}
+
+}  // namespace
+
+Expr TensorOf(const Call& call, const Argument& argument, DType dtype) {
+  if (argument.tensor) return argument.tensor;
+  const Exprs inside = argument.Tensors();
+  if (inside.empty()) return Constant(call.trace().cursor, argument.literal.Array(dtype));
+  Exprs parts;
+  for (const Argument& item : argument.items) parts.push_back(TensorOf(call, item, inside[0].dtype()));
+  return Op("Pack", parts, {}, parts[0].rank + 1);
+}
+
+Expr First(const Call& call) { return TensorOf(call, call.Find(0, kFirst)); }
+
+Config Literal(const Call& call, size_t position, std::string_view keywords) {
+  const Argument argument = call.Find(position, keywords);
+  if (!argument.Tensors().empty()) {
+    Refuse("its argument ", Quoted(keywords.substr(0, keywords.find(' '))), " must be a constant");
+  }
+  return argument.literal;
+}
+
+DType TypeArgument(const Call& call, size_t position, DType fallback) {
+  const Config dtype = Literal(call, position, "dtype out_type output_type index_type");
+  return dtype.is_null() ? fallback : dtype.Type();
+}
+
+Ints Axes(const Call& call, const Expr& x, size_t position) {
+  const Config axis = Literal(call, position, "axis axes dim");
+  return axis.is_null() ? Iota(0, x.rank) : axis.IntList();
+}
+
+Terms ElementsOf(const Expr& vector) {
+  const Node* source = vector.value->ProducerIf("Cast");
+  const Node* parts = (source ? source->input(0) : vector.value)->ProducerIf("Pack");
+  if (parts == nullptr || vector.rank != 1) Refuse("the length of its shape argument is not known");
+  Terms elements;
+  for (Value* part : parts->inputs()) elements.emplace_back(Expr{vector.cursor, part});
+  return elements;
+}
+
+Terms ShapeArgument(const Call& call, size_t position, std::string_view keywords) {
+  const Argument shape = call.Find(position, keywords);
+  if (shape.tensor) return shape.tensor.rank == 0 ? Terms{shape.tensor} : ElementsOf(shape.tensor);
+  if (shape.Tensors().empty()) {
+    const Ints sizes = shape.literal.IntList();
+    return {sizes.begin(), sizes.end()};
+  }
+  Terms sizes;
+  for (const Argument& item : shape.items) sizes.push_back(item.tensor ? Term(item.tensor) : Term(item.literal.Int()));
+  return sizes;
+}
+
+Exprs Promoted(const Call& call, const std::vector<Argument>& arguments) {
+  DType dtype = DType::kBool;
+  const auto is_typed = [&](const Argument& x) {
+    return !x.Tensors().empty() || (call.is_keras3() && x.literal.is_typed());
+  };
+  for (const Argument& argument : arguments) {
+    if (is_typed(argument)) dtype = CommonType(dtype, TensorOf(call, argument).dtype());
+  }
+  for (const Argument& argument : arguments) {
+    if (is_typed(argument) || dtype == DType::kString) continue;
+    const DType own = argument.literal.Array().dtype();
+    if (dtype == DType::kBool || (call.is_keras3() && IsFloat(own) && !IsFloat(dtype))) dtype = own;
+  }
+  Exprs operands;
+  for (const Argument& argument : arguments) operands.push_back(Cast(TensorOf(call, argument, dtype), dtype));
+  return operands;
+}
+
+Exprs Pair(const Call& call) { return Promoted(call, {call.Find(0, kFirst), call.Find(1, "y x2 b x bias")}); }
+
+Exprs List(const Call& call) {
+  Exprs operands = Promoted(call, call.Find(0, "xs x values inputs").items);
+  if (operands.empty()) Unreadable("it has no input tensor");
+  return operands;
+}
+
+Expr Floating(const Expr& x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32); }
+
+Expr FirstAlong(const Call& call, const Config& axis) {
+  return call.is_keras3() && axis.is_null() ? Reshape(First(call), {-1}) : First(call);
+}
+
+void AddOperation(LayerRegistry& registry, std::string_view names, const LayerRegistry::Builder& builder) {
+  for (const std::string_view name : absl::StrSplit(names, ' ')) {
+    registry.Add(absl::StrCat(name[0] >= 'A' && name[0] <= 'Z' ? "keras.ops." : "tf.", name), builder).AnyFloat();
+  }
+}
+
+}  // namespace tf2onnx::keras
