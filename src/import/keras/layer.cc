@@ -14,7 +14,7 @@ namespace {
 // An .h5 file names no modules, so there only its name tells a layer of Keras's from a custom one.
 bool IsUnsupportedBuiltin(std::string_view name) {
   return name == "Hashing" || name == "HashedCrossing" || name == "ContrastLimitedAdaptiveHistogramEqualization" ||
-         name == "MaxNumBoundingBoxes" || name == "DenseFeatures" || name == "Merge";
+         name == "MaxNumBoundingBoxes" || name == "DenseFeatures" || name == "RandomFourierFeatures" || name == "Merge";
 }
 
 }  // namespace
