@@ -108,6 +108,7 @@ def spatial(layers, x, rank):
         apply("Conv{}Transpose", 2, 3, strides=2, padding="same"),
         apply("Conv{}Transpose", 2, 2, strides=3),
         apply("Conv{}Transpose", 2, 3, strides=2, output_padding=1),
+        apply("Conv{}Transpose", 2, 3, strides=2, padding="same", output_padding=0),
         apply("DepthwiseConv{}", 3, depth_multiplier=2, padding="same"),
         apply("SeparableConv{}", 3, 2, strides=2, depth_multiplier=2),
         apply("MaxPooling{}", 3, 2, "same"),

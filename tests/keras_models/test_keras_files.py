@@ -1,5 +1,7 @@
 """File formats, flags, and what is refused."""
 
+import zipfile
+
 import h5py
 import keras
 import numpy as np
@@ -45,6 +47,17 @@ def test_channels_first(k, tmp_path):
     # TensorFlow has no CPU kernels for channels first.
     path = save(build("channels_first"), tmp_path / "model.keras")
     verify(as_model(build("channels_last"), path), [f32(N, 2, 5, 6)])
+
+
+@pytest.mark.parametrize(("expands", "order"), [(False, (2, 1)), (True, (3, 1, 2))])
+def test_spectrogram_with_channels_first(expands, order, tmp_path):
+    def spectrogram(**options):
+        return keras.layers.STFTSpectrogram("psd", 8, window=None, expand_dims=expands, **options)
+
+    x = keras.Input((2, 20), name="x")
+    first = keras.Sequential([x, spectrogram(data_format="channels_first", name="y")])
+    last = keras.Sequential([x, keras.layers.Permute((2, 1)), spectrogram(), keras.layers.Permute(order, name="y")])
+    verify(as_model(last, save(first, tmp_path / "model.keras")), [f32(N, 2, 20)])
 
 
 @each_version
@@ -105,6 +118,41 @@ def test_cudnn_layers(kind, tmp_path):
     ordinary = build(getattr(tf_keras.layers, kind))
     ordinary.load_weights(path)
     verify(as_model(ordinary, path), [f32(N, T, 3)], max_ops={"Loop": 0})
+
+
+def test_shared_layers_of_keras_3_2_are_refused(tmp_path):
+    x, shared = keras.Input((2,)), keras.layers.Dense(2, name="twice")
+    path = save(keras.Model(x, shared(shared(x))), tmp_path / "model.h5")
+    with h5py.File(path, "r+") as file:
+        file["model_weights"].attrs["keras_version"] = file.attrs["keras_version"] = "3.2.1"
+    assert "'twice' is shared" in failure(path, 1)
+
+
+def rewrite_archive(path, edit):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(name, edit(name, contents))
+    return path
+
+
+def test_unsaved_output_padding_is_recovered(tmp_path):
+    layer = keras.layers.Conv1DTranspose(2, 3, strides=2, output_padding=1)
+    model = randomize(keras.Sequential([keras.Input((4, 2)), layer, keras.layers.Dense(1)]))
+    path = save(model, tmp_path / "model.keras")
+    rewrite_archive(path, lambda _, contents: contents.replace(b'"output_padding"', b'"unsaved"'))
+    verify(as_model(model, path), [f32(N, 4, 2)])
+
+
+def test_vocabulary_saved_on_windows(tmp_path):
+    lookup = keras.layers.StringLookup()
+    lookup.adapt(np.array(["a", "b", "b"], object))
+    x = keras.Input((3,), dtype="string")
+    model = keras.Model(x, lookup(x))
+    path = save(model, tmp_path / "model.keras")
+    rewrite_archive(path, lambda name, text: text.replace(b"\n", b"\r\n") if name.endswith(".txt") else text)
+    verify(as_model(model, path), [string(N, 3, choices=["a", "b", "c"])])
 
 
 def test_compressed_weights(tmp_path):

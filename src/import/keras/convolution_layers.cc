@@ -55,7 +55,7 @@ Expr Depthwise(const Call& call) {
   return Convolve(call, x, Reshape(kernel, Joined(Sizes(kernel, 0, x.rank - 2), {1, -1})), channels);
 }
 
-// keras.ops.conv and keras.ops.depthwise_conv. The number of groups follows from the channels.
+// keras.ops.conv and keras.ops.depthwise_conv.
 Expr ConvOp(Call& call, bool is_depthwise) {
   const Expr x = Image(call);
   const Tensor given = Literal(call, 1, "kernel").Array(x.dtype());
@@ -63,8 +63,7 @@ Expr ConvOp(Call& call, bool is_depthwise) {
   const int64_t depth = given.dims()[x.rank - 2];
   const Expr kernel = Constant(x, given);
   if (is_depthwise) return Convolve(call, x, Reshape(kernel, Joined(Sizes(kernel, 0, x.rank - 2), {1, -1})), depth);
-  const Config channels = call.Find(0, kFirst).shape.Item(NormalizeAxis(ChannelAxis(call), x.rank));
-  return Convolve(call, x, kernel, std::max<int64_t>(channels.Sizes(1, {depth})[0] / depth, 1));
+  return Convolve(call, x, kernel);
 }
 
 Expr SeparableConv(Call& call) {
@@ -83,17 +82,19 @@ Expr ConvTranspose(Call& call) {
     const int64_t extent = ((kernel[i] - 1) * window.IntList("dilations")[i]) + 1;
     // What the last input position adds to the output.
     int64_t last = IsSame(call) ? stride : std::max(extent, stride);
+    const int64_t unpadded = IsSame(call) ? extent % 2 : extent;
     if (!extra.is_null()) {
       const int64_t padding = (extra.is_list() ? extra.Item(i) : extra).Int();
       if (padding < 0 || padding > stride) Refuse("its output padding must be less than its stride");
-      last = (IsSame(call) ? extent % 2 : extent) + padding;
+      last = unpadded + padding;
     }
     // Keras 3 did not save the output padding before 3.15, but it recorded the shapes that resulted.
     const int64_t axis = SpatialAxes(call)[i];
     const Config before = call.Find(0, kFirst).shape.Item(axis);
     const Config after = call.output_shape().Item(axis);
     if (!call.layer().config.Has("output_padding") && before.is_integer() && after.is_integer()) {
-      last = after.Sizes(1)[0] - ((before.Sizes(1)[0] - 1) * stride);
+      const int64_t recorded = after.Sizes(1)[0] - ((before.Sizes(1)[0] - 1) * stride);
+      if (recorded >= unpadded && recorded - unpadded < stride) last = recorded;
     }
     inputs.push_back((Size(x, axis) - 1) * stride + last);
   }

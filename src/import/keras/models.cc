@@ -129,7 +129,13 @@ class FunctionalRun {
       node.state = State::kDone;
     }
     for (const LayerNode& node : nodes_) {
-      for (const Reference& need : node.needs) nodes_[IndexOf(need)].output_shape = need.shape;
+      for (const Reference& need : node.needs) {
+        if (call_.is_since(3, 2) && !call_.is_since(3, 3) && SiteOf(need).count > 1) {
+          Refuse("layer ", Quoted(need.layer),
+                 " is shared, and Keras 3.2 did not save which of its calls feeds which layer");
+        }
+        nodes_[IndexOf(need)].output_shape = need.shape;
+      }
     }
     for (size_t i = 0; i < nodes_.size(); ++i) Evaluate(i);
     if (call_.is_outermost()) {
