@@ -55,6 +55,24 @@ bool IsOperand(const Tensor& tensor) {
 
 bool IsWeight(const Tensor& tensor) { return tensor.byte_size() >= 1024 && !IsOperand(tensor); }
 
+// Nothing else tells a reader the types that a custom op gives. ONNX's inference rejects a Resize whose sizes it cannot
+// count, and it knows less than we do.
+bool NeedsDeclaring(const Value& output) {
+  const auto sets_sizes = [](const Use& use) { return use.index == 3 && use.user->Is("Resize"); };
+  return IsOpaque(output.producer()->op()) ? output.dtype() != DType::kInvalid
+                                           : std::ranges::any_of(output.uses(), sets_sizes);
+}
+
+// After no iterations, a runtime takes the shape of a scan from what the body declares, so that says all that is known.
+Type RegionOutputType(const Graph& region, size_t index) {
+  const Type& type = region.outputs()[index]->type();
+  const Node& owner = *region.owner();
+  const bool is_scan = owner.Is("Loop") && index + 1 >= region.inputs().size();
+  const Value* stacked = is_scan ? owner.output(index - 1) : nullptr;
+  if (stacked == nullptr || !stacked->has_rank() || stacked->rank() == 0) return type;
+  return Refined(type, {type.dtype, Shape(stacked->shape().begin() + 1, stacked->shape().end())});
+}
+
 // `dims` has a name for each symbolic dimension, or is null to leave them anonymous.
 Message EncodeValueInfo(std::string_view name, const Type& type, const std::vector<std::string>* dims = nullptr) {
   Message tensor;
@@ -222,8 +240,7 @@ class ModelEncoder {
       if (own.empty() && !IsOmitted(node, *output)) {
         own = value_table_.Claim(output->name().empty() ? absl::StrCat(name, ":", output->index())
                                                         : ShortName(output->name()));
-        // Nothing else tells a reader the types that a custom op gives.
-        if (IsOpaque(node.op()) && output->dtype() != DType::kInvalid) {
+        if (NeedsDeclaring(*output)) {
           scope.value_infos.Child(GraphProto::kValueInfo, EncodeValueInfo(own, output->type()));
         }
       }
@@ -266,13 +283,14 @@ class ModelEncoder {
     EncodeNodes(region, scope);
 
     absl::flat_hash_map<const Value*, int> times_returned;
-    for (const Value* output : region.outputs()) {
+    for (size_t i = 0; i < region.outputs().size(); ++i) {
+      const Value* output = region.outputs()[i];
       std::string name = value_names_[output->id()];
       if (output->producer() == nullptr || output->graph() != &region || times_returned[output]++ > 0) {
         name = value_table_.Claim(absl::StrCat(role, "_out"));
         EncodeIdentity(*output, name, scope);
       }
-      interface.Child(GraphProto::kOutput, EncodeValueInfo(name, output->type()));
+      interface.Child(GraphProto::kOutput, EncodeValueInfo(name, RegionOutputType(region, i)));
     }
     Message out = std::move(scope.nodes);
     out.String(GraphProto::kName, node_table_.Claim(role)).Raw(scope.initializers.bytes());

@@ -36,7 +36,7 @@ bool ZerosCopyZeros(const Value* x, const Value* shape) {
 // What -1 stands for in `shape`, whose other elements are `sizes`. Null where a size that may be zero is not that of
 // an axis of `x`: TensorFlow's answer for an empty tensor then contradicts the one that shape inference has given.
 Value* InferredSize(Value* x, Value* shape, Shape sizes, Builder& b) {
-  if (!x->has_rank()) {
+  if (!x->has_rank() || std::ranges::count(sizes, Dim(0)) > std::ranges::count(x->shape(), Dim(0))) {
     const auto nonzero_product = [&](Value* dims) { return b.Reduce("ReduceProd", b.Max(dims, 1), {0}); };
     Value* has_zero = b.Equal(b.Reduce("ReduceProd", shape, {0}), 0);
     return b.Div(b.Where(has_zero, nonzero_product(b.ShapeOf(x)), b.SizeOf(x)), nonzero_product(shape));

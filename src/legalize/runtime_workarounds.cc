@@ -183,10 +183,6 @@ Values KeepTransposeBeforeResize(Node& node, Builder& b) {
   if (node.attrs().String("mode", "nearest") == "nearest" || !x->has_rank() || x->rank() != 4) return {};
   if (MayArriveTransposed(x, [](const Ints& perm) { return perm == ToChannelsLast(4); })) {
     node.SetInput(0, StopTransposes(x, b));
-    // That tells ONNX's inference the image's rank, and it then fails unless it knows the number of sizes too.
-    if (Value* sizes = node.input(3); sizes != nullptr && sizes->constant() == nullptr) {
-      node.SetInput(3, b.Opaque("Reshape", {sizes, b.Vector({4})}, {}, {sizes->type()})->output());
-    }
   }
   return {};
 }

@@ -202,3 +202,4 @@ def test_resize_gradient(op, corners):
 
     check(gradient, f32(N, 2 * H, 3, 2), f32(N, H, W, 2))
     check(gradient, f32(N, 7, 8, 2), f32(N, 5, 4, 2))
+    check(gradient, f32(N, 7, 8, 2, shape=None), f32(N, 5, 4, 2, shape=None))

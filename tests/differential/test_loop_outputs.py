@@ -48,6 +48,14 @@ def test_writing_in_some_steps(position, declared):
     check(run, f32(STEPS if declared else N + 5, 3), opsets=(11, 18), max_ops=SCANNED)
 
 
+@pytest.mark.parametrize("shape", [None, [None]])
+def test_no_steps_give_the_declared_shape(shape):
+    def run(x, row):
+        return filled(x, growing(element_shape=[3]), lambda i, array: array.write(i, row)).stack()
+
+    check(run, f32(STEPS), f32(3, shape=shape))
+
+
 def test_writing_in_no_step():
     def run(x):
         def write(i, array):

@@ -58,6 +58,7 @@ def test_reshape_infers_a_size_beside_zero(flags):
     check(fn, f32(E, N, 2 * M, 6), opsets=(9, 13, 18), flags=flags)
     check(lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), f32(E, N, 6, shape=None), flags=flags)
     check(lambda x: tf.reshape(x, [0, -1, 2]), f32(0, N, 6), flags=flags)
+    check(lambda x: tf.reshape(x, [0, -1, 2]), f32(0, N, 6, shape=[None] * 3), flags=flags)
 
 
 def test_expand_dims():

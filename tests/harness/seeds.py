@@ -1,6 +1,7 @@
 """Keeps small models as inputs for the fuzz targets, in the form that tests/fuzz/fuzz_support.h describes."""
 
 import hashlib
+import zipfile
 from pathlib import Path
 
 LARGEST = 32768  # As in tools/fuzz.
@@ -34,6 +35,9 @@ def seeds_of(path):
             yield from seeds_of(path / name)
         for index in path.rglob("*.index"):
             yield from seeds_of(index)
+    elif path.suffix == ".keras" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            yield from (("keras_config", archive.read(name)) for name in archive.namelist() if name == "config.json")
     elif not _is_small(path):
         return
     elif path.name == "saved_model.pb":

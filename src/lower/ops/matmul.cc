@@ -287,7 +287,10 @@ void RegisterMatmulOps(Registry& registry) {
   registry.Add({"MatMul", "SparseMatMul"}, MatMul);
   registry.Add({"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"}, BatchMatMul);
   registry.Add("_FusedMatMul", FusedMatMul);
-  registry.Add("Einsum", Einsum).Limits("An output that repeats a label is refused.");
+  registry.Add("Einsum", Einsum)
+      .Limits(
+          "An output that repeats a label is refused. Where a rank is unknown, ellipses of different lengths fail at "
+          "run time.");
   registry.Add({"XlaDot", "XlaDotV2"}, XlaDot);
   registry.Add("Cross", Cross);
 }
