@@ -82,12 +82,14 @@ class EmptyTensorGuard {
     });
   }
 
+  bool MayLack(const Value* x, int64_t axis) const { return !x->has_rank() || MayBeZero(x->dim(axis)); }
+
   // LSTM and GRU abort the process on an empty batch, so that gets one row of zeros, whose results are cut off.
   void LendRow(Node& node) const {
     constexpr size_t kLengths = 4;
     constexpr size_t kInitialHidden = 5;
     constexpr size_t kInitialCell = 6;
-    if (!MayBeZero(node.input(0)->dim(1))) return;
+    if (!MayLack(node.input(0), 1)) return;
     Builder b(node, target_);
     Value* rows = Sizes(b, node.input(0), 1, 2);
     Value* pads = b.Int64(b.Equal(rows, b.Vector({-1, -1, -1, -1, 0, -1})));
@@ -111,11 +113,10 @@ class EmptyTensorGuard {
     Ints axes;
     Ints triggers(x->rank(), -1);
     Shape padded = result->shape();
-    // A DFT's last axis holds the parts of complex numbers, and the one that it transforms cannot be empty.
     const bool is_dft = node.Is("DFT");
-    const int64_t transformed = is_dft ? NormalizeAxis(node.input(2)->ConstantInts().value().at(0), x->rank()) : -1;
+    // Half a spectrum is never longer than its signal, so the cut leaves a one-sided DFT whole.
     for (const int64_t axis : is_dft ? Iota(0, x->rank() - 1) : Iota(2, x->rank())) {
-      if (axis == transformed || !MayBeZero(x->dim(axis))) continue;
+      if (!MayBeZero(x->dim(axis))) continue;
       axes.push_back(axis);
       triggers[axis] = 0;
       padded[axis] = Dim::Unknown();
@@ -134,7 +135,7 @@ class EmptyTensorGuard {
   void StateLengths(Node& node) const {
     constexpr size_t kLengths = 4;
     Value* x = node.input(0);
-    if (node.input(kLengths) != nullptr || !MayBeZero(x->dim(0))) return;
+    if (node.input(kLengths) != nullptr || !MayLack(x, 0)) return;
     Builder b(node, target_);
     Values inputs = node.inputs();
     inputs.resize(std::max(inputs.size(), kLengths + 1));

@@ -102,6 +102,10 @@ def test_fourier_transform_of_no_frames():
     check(spectrum, f32(E, Dim("frames", 3, 2, 0), Dim("length", 8, 4, 16)), opsets=(17, 20))
 
 
+def test_fourier_transform_along_an_empty_axis():
+    check(lambda x: tf.abs(tf.signal.fft2d(tf.complex(x, x))), f32(E, 4))
+
+
 def test_instance_normalization_of_an_image_without_pixels():
     def normalize(x):
         centered = x - tf.reduce_mean(x, [1, 2], keepdims=True)
