@@ -170,7 +170,8 @@ void RegisterShapeOps(Registry& registry) {
   registry.Add({"Shape", "ShapeN"}, Shapes);
   registry.Add("Size", Size);
   registry.Add("Rank", Rank);
-  registry.Add("Reshape", Reshape).Limits("At run time, a shape that holds both 0 and -1 may fail, or give an empty result of another shape.");
+  registry.Add("Reshape", Reshape)
+      .Limits("At run time, a shape that holds both 0 and -1 may fail, or give an empty result of another shape.");
   registry.Add("ExpandDims", ExpandDims);
   registry.Add("Squeeze", Squeeze);
   registry.Add("Transpose", Transpose);
