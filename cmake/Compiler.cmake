@@ -24,6 +24,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(TF2ONNX_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # With these, GCC cannot compare a function's address with null at compile time, as abseil's hash tables do.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>)
   add_link_options(-fsanitize=address,undefined)
   # Otherwise abseil's hash tables change their layout, and no longer match its prebuilt library.
   add_compile_definitions(NDEBUG_SANITIZER)
