@@ -39,9 +39,9 @@ function(install_licenses environment libraries destination)
     endif()
 
     string(JSON package GET "${json}" extracted_package_dir)
-    # GCC's libraries keep their licence among their files.
+    # GCC's libraries keep their licence among their files, except that libsanitizer relies on libgcc's copy.
     file(GLOB texts ${package}/info/licenses/* ${package}/share/licenses/*)
-    if(NOT texts)
+    if(NOT texts AND NOT name STREQUAL "libsanitizer")
       message(FATAL_ERROR "The licence of ${name} is not in ${package}. Was conda's package cache cleaned? "
                           "Delete ${environment} and build again.")
     endif()

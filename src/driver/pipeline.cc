@@ -51,7 +51,8 @@ class Pipeline {
 
     const Registry& registry = options_.registry ? *options_.registry : Registry::Builtin();
     Lowerer lowerer(registry, target_, result_.diagnostics, options_.lowering);
-    const std::unique_ptr<Graph> model = lowerer.LowerModel(*source_);
+    const std::shared_ptr<Graph> model = lowerer.LowerModel(*source_);
+    result_.graphs = {source_, model};
     RemoveDeadNodes(*model);
     if (lowerer.is_complete()) AdaptBoundary(*model, options_.boundary, target_);
     Finished("lower", *model);
@@ -101,7 +102,7 @@ class Pipeline {
   const PipelineOptions& options_;
   Target target_;
   PipelineResult& result_;
-  std::unique_ptr<Graph> source_;
+  std::shared_ptr<Graph> source_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ struct PipelineResult {
   // Set if a model was written.
   std::optional<ExportSummary> summary;
   double seconds = 0;
+  // Freeing a large graph takes a noticeable time, which a program that is about to exit can save by keeping these.
+  std::vector<std::shared_ptr<const Graph>> graphs;
 
   int ExitCode() const;
 };

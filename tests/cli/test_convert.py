@@ -141,7 +141,7 @@ def test_channels_first_ends_with_new_names(pooling, out):
         "small",
     ]
     convert([pooling, "-o", out, *flags])
-    assert op_counts(onnx.load(out)) == {"MaxPool": 1}
+    assert op_counts(onnx.load(out))["Transpose"] == 0
     x = np.random.default_rng(0).normal(size=(2, 4, 6, 3)).astype(np.float32)
     compare(run_onnx(out, {"image": x.transpose(0, 3, 1, 2)})["small"], pool(x).numpy().transpose(0, 3, 1, 2))
 

@@ -86,6 +86,10 @@ int RunConvert(const Settings& settings) {
 
   PipelineResult result = RunPipeline(options);
   progress.Clear();
+  // ONNX Runtime needs the memory; otherwise the process ends before it matters.
+  static auto* const volatile never_freed = new std::vector<std::shared_ptr<const Graph>>;
+  if (!settings.verify_data) *never_freed = result.graphs;
+  result.graphs.clear();
   if (settings.names_op_libraries) {
     result.diagnostics.Warn("--load_op_libraries has no effect without TensorFlow; name the ops in --custom-ops");
   }

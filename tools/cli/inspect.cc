@@ -103,6 +103,7 @@ Findings TryConversion(PipelineOptions options, const EntryPoint& entry_point) {
     if (stage == "lower" && diagnostics.failures().empty()) ReadOutputs(graph, findings);
   };
   findings.result = RunPipeline(options);
+  findings.result.graphs.clear();
   return findings;
 }
 
