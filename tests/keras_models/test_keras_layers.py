@@ -15,6 +15,13 @@ def model_of(name, version):
     return randomize(CASES[name].model(VERSIONS[version]))
 
 
+# Keras 2 reads the signatures of TensorFlow's functions, and a test that passes one to tf.map_fn erases it for good.
+# These models are therefore built before any test runs.
+for _name, _case in CASES.items():
+    if "keras2" in _case.versions:
+        model_of(_name, "keras2")
+
+
 @pytest.mark.parametrize(("name", "version"), [(name, version) for name in CASES for version in CASES[name].versions])
 def test_layers(name, version, tmp_path):
     check_files(model_of(name, version), CASES[name].inputs, tmp_path, **CASES[name].options)
