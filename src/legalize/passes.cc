@@ -1,9 +1,8 @@
-#include "legalize/passes.h"
-
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
 #include "legalize/guards.h"
+#include "legalize/passes.h"
 #include "legalize/promote.h"
 #include "legalize/rules.h"
 #include "legalize/spelling.h"
@@ -14,8 +13,9 @@ namespace {
 
 PatternSet AllRules() {
   PatternSet rules;
-  for (const auto add : {AddRuntimeWorkarounds, AddElementwiseRules, AddFormulaRules, AddMovementRules,
-                         AddIndexingRules, AddReductionRules, AddNetworkRules, AddWindowRules, AddResizeRules}) {
+  for (const auto add :
+       {AddRuntimeWorkarounds, AddElementwiseRules, AddFormulaRules, AddMovementRules, AddIndexingRules,
+        AddReductionRules, AddNetworkRules, AddWindowRules, AddResizeRules, AddLoopRules}) {
     add(rules);
   }
   return rules;

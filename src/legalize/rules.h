@@ -19,6 +19,7 @@ void AddReductionRules(PatternSet& rules);
 void AddNetworkRules(PatternSet& rules);
 void AddWindowRules(PatternSet& rules);
 void AddResizeRules(PatternSet& rules);
+void AddLoopRules(PatternSet& rules);
 void AddRuntimeWorkarounds(PatternSet& rules);
 
 // Whether the target lacks the node's op, whatever its types.

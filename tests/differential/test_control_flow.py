@@ -186,10 +186,11 @@ def test_list_of_one_element_keeps_the_last_write():
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.float16, tf.int64, tf.uint8, tf.bool, tf.string])
-def test_list_that_the_loop_reads_and_writes(dtype):
+@pytest.mark.parametrize("position", [lambda i: i, lambda i: i // 2], ids=["latest", "anywhere"])
+def test_list_that_the_loop_reads_and_writes(dtype, position):
     def fn(n, x):
         out = tf.TensorArray(dtype, n + 2, clear_after_read=False).write(0, x)
-        return repeat(n, lambda i, out: out.write(i + 1, tf.reverse(out.read(i), [0])), out).stack()
+        return repeat(n, lambda i, out: out.write(i + 1, tf.reverse(out.read(position(i)), [0])), out).stack()
 
     check(fn, counts(), tensor(dtype, N, 2), opsets=(13, 18))
 
@@ -197,7 +198,7 @@ def test_list_that_the_loop_reads_and_writes(dtype):
 def test_sequences_name_the_opset_that_they_need():
     def fn(n, x):
         out = tf.TensorArray(tf.float32, n + 1, clear_after_read=False).write(0, x)
-        return repeat(n, lambda i, out: out.write(i + 1, out.read(i) * 2), out).stack()
+        return repeat(n, lambda i, out: out.write(i + 1, out.read(i // 2) * 2), out).stack()
 
     refused(fn, counts(), f32(2), opset=11, match="opset 13")
 

@@ -76,6 +76,18 @@ def test_concatenation_takes_the_sizes_of_unwritten_elements():
     check(lambda x: list(concatenated(list_with(x, [1, 2]), [5, 2, 3, 0])), f32(N + 4, 2))
 
 
+def test_sums_and_zeros_leave_elements_unwritten():
+    def run(x):
+        def partly_filled(rows, positions):
+            return raw.TensorListScatterV2(tensor=rows, indices=positions, element_shape=[-1, 2], num_elements=4)
+
+        first, second = partly_filled(x, [2, 0]), partly_filled(x * 3, [1, 2])
+        zeros = concatenated(raw.ZerosLike(x=first), [3, 1, 3, 5])
+        return *zeros, *concatenated(tf.add_n([first, second]), [3, 3, 3, 1])
+
+    check(run, f32(2, 3, 2))
+
+
 def nested(inner_lists, index):
     outer = raw.EmptyTensorList(element_shape=tf.constant([], tf.int32), max_num_elements=-1, element_dtype=tf.variant)
     for inner in inner_lists:

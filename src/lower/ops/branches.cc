@@ -11,21 +11,30 @@ Values Choose(Builder& b, Value* condition, const Builder::Branch& then_branch, 
   if (const std::optional<double> known = condition->ConstantScalar()) {
     return (*known != 0 ? then_branch : else_branch)(b);
   }
+  // How a result is packed depends on both branches, so the first gets its outputs along with the second.
   std::vector<Crossing> crossings;
-  const auto packed_results = [&](const Builder::Branch& branch, bool is_first) {
-    return [&, is_first](Builder& inner) {
-      const Values results = branch(inner);
-      if (!is_first && results.size() != crossings.size()) Refuse("the branches differ in their outputs");
-      Values packed;
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (is_first) crossings.emplace_back(results[i], b.graph());
-        crossings[i].Widen(results[i]);
-        Crossing::Pack(inner, results[i], packed);
-      }
-      return packed;
-    };
+  std::optional<Builder> first;
+  Values first_results;
+  const auto packed_results = [&](Builder& inner, const Values& results) {
+    Values packed;
+    for (size_t i = 0; i < results.size(); ++i) crossings[i].Pack(inner, results[i], packed);
+    return packed;
   };
-  const Values outputs = b.If(condition, packed_results(then_branch, true), packed_results(else_branch, false));
+  const Values outputs = b.If(
+      condition,
+      [&](Builder& inner) {
+        first_results = then_branch(inner);
+        first = inner;
+        return Values{};
+      },
+      [&](Builder& inner) {
+        const Values results = else_branch(inner);
+        if (results.size() != first_results.size()) Refuse("the branches differ in their outputs");
+        for (size_t i = 0; i < results.size(); ++i)
+          crossings.emplace_back(first_results[i], b.graph()).Widen(results[i]);
+        first->graph().SetOutputs(packed_results(*first, first_results));
+        return packed_results(inner, results);
+      });
   std::span<Value* const> packed = outputs;
   Values results;
   for (const Crossing& crossing : crossings) results.push_back(crossing.Unpack(b, packed));

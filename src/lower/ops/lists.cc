@@ -6,12 +6,15 @@
 #include "lower/shared/complex.h"
 #include "lower/shared/counts.h"
 #include "lower/shared/list_arithmetic.h"
+#include "lower/shared/list_recorder.h"
+#include "lower/shared/optionals.h"
 
 namespace tf2onnx {
 namespace {
 
 Value* StoredInput(OpContext& op, int64_t index) {
   Value* x = op.Input(index);
+  if (IsOptional(x)) Refuse("a list cannot hold optionals, which the gradient of a branch inside a loop needs");
   if (IsList(x)) return AsElement(op.builder(), ListOf(x));
   return IsComplex(x->dtype()) ? Interleave(op.builder(), ComplexParts(op.builder(), x)) : x;
 }
@@ -112,6 +115,11 @@ Values Resize(OpContext& op) {
 }
 
 Values GetItem(OpContext& op) {
+  if (const std::optional<RecordedWrite> write = RecordedWriteOf(op.Input(0))) {
+    const auto answer = write->answers.find(op.node().id());
+    return {Restored(op.builder(), {.is_complex = IsComplex(op.OutputType())},
+                     answer != write->answers.end() ? answer->second : write->item)};
+  }
   const List list = ListToRead(op, 2);
   return {RestoredItem(op.builder(), list, ReadItem(op.builder(), list, CountInput(op, 1)))};
 }

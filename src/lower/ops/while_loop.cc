@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "builder/chunks.h"
 #include "ir/onnx_ops.h"
 #include "lower/registry.h"
 #include "lower/shared/counts.h"
 #include "lower/shared/indexing.h"
-#include "lower/shared/list_chunks.h"
+#include "lower/shared/list_lookback.h"
+#include "lower/shared/list_recorder.h"
 #include "lower/shared/list_uses.h"
 #include "lower/shared/regions.h"
 
@@ -16,22 +18,6 @@ namespace {
 constexpr size_t kCondition = 0;
 constexpr size_t kBody = 1;
 constexpr std::string_view kCounterOp = "internal.Counter";
-
-// What the body adds to a piece of state in every step, or zero if it is not an integer that changes that way.
-int64_t IncrementOf(const Graph& body, size_t index) {
-  const Value* input = body.inputs()[index];
-  const Node* update = body.outputs()[index]->producer();
-  if (!update || (input->dtype() != DType::kInt32 && input->dtype() != DType::kInt64)) return 0;
-  const bool is_sum = update->Is("Add") || update->Is("AddV2");
-  if (update->inputs().size() != 2 || (!is_sum && !update->Is("Sub"))) return 0;
-  for (const size_t side : {0, 1}) {
-    const Value* amount = update->input(1 - side);
-    if (update->input(side) != input || (side == 1 && !is_sum) || !amount->constant() || amount->rank() != 0) continue;
-    const int64_t increment = amount->constant()->ToInts()[0];
-    if (increment > INT32_MIN && increment < INT32_MAX) return is_sum ? increment : -increment;
-  }
-  return 0;
-}
 
 // Whether `value` is computed from a stand-in for a counter. Those are newer than `first_value`.
 bool DependsOnCounter(const Value* value, size_t first_value) {
@@ -48,6 +34,19 @@ bool DependsOnCounter(const Value* value, size_t first_value) {
   return false;
 }
 
+void Append(Values& values, const Values& more) { values.insert(values.end(), more.begin(), more.end()); }
+
+// `blank` with the chunks as its elements. `item` describes what was appended.
+List ListOfChunks(Builder& b, List blank, Value* chunks, Type item) {
+  if (item.shape) item.shape->at(0) = Dim::Unknown();
+  blank.element = std::move(item);
+  blank.size = b.Op("SequenceLength", {chunks});
+  blank.is_blank = false;
+  blank.items.clear();
+  blank.sequence = chunks;
+  return blank;
+}
+
 // One piece of TensorFlow's loop state.
 struct Slot {
   enum class Role : uint8_t {
@@ -60,6 +59,7 @@ struct Slot {
 
   Value* initial;
   Crossing crossing;
+  Crossing widened = crossing;  // Takes over when the loop is built again, since the layout of the state may change.
   Role role = Role::kCarried;
   int64_t increment = 0;
   // For the last three roles.
@@ -68,6 +68,8 @@ struct Slot {
   Type item{};
   Ints filler_dims{};  // Of what a conditional write scans in the steps that skip it.
   bool has_filler_dims = false;
+  std::optional<Lookback> lookback{};  // Of a scanned list that the loop also reads.
+  Value* model_item = nullptr;         // What is written must have its shape, since the two are stacked later.
 
   bool is_recorded() const { return role != Role::kCarried && role != Role::kCounter; }
   bool carries_size() const { return is_recorded() && (filling.is_measured || filling.is_conditional); }
@@ -103,10 +105,14 @@ class WhileLowering {
       must_rebuild_ = false;
       Values initial;
       for (const Slot& slot : slots_) {
-        if (slot.role == Slot::Role::kCarried) Crossing::Pack(b_, slot.initial, initial);
+        if (slot.role == Slot::Role::kCarried) slot.crossing.Pack(b_, slot.initial, initial);
         if (slot.carries_size()) initial.push_back(ListOf(slot.initial).size);
         if (slot.role == Slot::Role::kLastItem) initial.push_back(DeclaredZeros(b_, ListOf(slot.initial)));
-        if (slot.role == Slot::Role::kChunked) initial.push_back(NoChunks(b_, slot.item.dtype));
+        if (slot.role == Slot::Role::kChunked)
+          initial.push_back(AsSequence(b_, BlankList(slot.item.dtype, b_.Int(0))).sequence);
+        if (!slot.lookback) continue;
+        Value* base = slots_[slot.filling.base].initial;
+        Append(initial, slot.lookback->InitialState(b_, IsList(base) ? ListOf(base).size : base));
       }
       state_count_ = initial.size();
       first_varying_symbol_ = Dim::NextSymbolId();
@@ -175,6 +181,12 @@ class WhileLowering {
     slot.filling = *filling;
     List list = ListOf(slot.initial);
     if (list.sequence || (filling->is_conditional && list.is_ragged)) return;
+    if (!filling->reads.empty()) {
+      if (!Lookback::Suits(list)) return;
+      slot.lookback.emplace(b_, list, *filling);
+      if (IsOnlyStacked(*node_.output(index))) slot.model_item = ItemThatStays(list, *filling);
+      slot.role = Slot::Role::kScanned;
+    }
     const bool appends_to_nothing = filling->Appends() && list.is_blank && list.size->ConstantScalar() == 0;
     if (filling->write->Is("TensorListPushBack")) {
       slot.writes_in_order = appends_to_nothing;
@@ -204,20 +216,26 @@ class WhileLowering {
     slot.role = keeps_last ? Slot::Role::kLastItem : Slot::Role::kScanned;
   }
 
-  static Value* CounterAt(Builder& b, const Slot& slot, Value* iteration) {
-    return b.Add(b.Cast(b.Mul(iteration, slot.increment), slot.initial->dtype()), slot.initial);
+  // An element of the initial list that the loop never overwrites, or null.
+  Value* ItemThatStays(const List& list, const LoopWrite& filling) const {
+    const std::optional<double> start = slots_[filling.base].initial->ConstantScalar();
+    for (int64_t i = 0; i < std::ssize(list.items); ++i) {
+      const bool is_behind =
+          start && (static_cast<double>(i - filling.offset) - *start) * static_cast<double>(filling.stride) < 0;
+      if (list.items[i] != nullptr && (filling.Appends() || is_behind)) return list.items[i];
+    }
+    return nullptr;
   }
 
-  static Value* Take(std::span<Value* const>& packed) {
-    Value* first = packed.front();
-    packed = packed.subspan(1);
-    return first;
+  static Value* CounterAt(Builder& b, const Slot& slot, Value* iteration) {
+    return b.Add(b.Cast(b.Mul(iteration, slot.increment), slot.initial->dtype()), slot.initial);
   }
 
   LoopStep Step(Builder& b, Value* iteration, const Values& state) {
     std::span<Value* const> packed = state;
     Values arguments;
     Values contents(slots_.size());
+    std::vector<std::span<Value* const>> recent(slots_.size());
     for (const Slot& slot : slots_) {
       if (!slot.is_recorded()) {
         const bool is_counter = slot.role == Slot::Role::kCounter;
@@ -231,7 +249,16 @@ class WhileLowering {
         nothing.happened = b.Scalar(DType::kBool, 0);
       }
       if (slot.role != Slot::Role::kScanned) contents[arguments.size()] = Take(packed);
+      if (slot.lookback) recent[arguments.size()] = Take(packed, slot.lookback->state_size());
       arguments.push_back(MakeRecorder(b, nothing));
+    }
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const Slot& slot = slots_[i];
+      if (!slot.lookback) continue;
+      RecordedWrite nothing = RecordedWriteOf(arguments[i]).value();
+      nothing.answers =
+          slot.lookback->Answers(b, slot.filling.base == i ? nothing.size : arguments[slot.filling.base], recent[i]);
+      arguments[i] = MakeRecorder(b, nothing);
     }
     const Values results = op_.LowerRegion(kBody, b, arguments);
 
@@ -240,8 +267,8 @@ class WhileLowering {
       Slot& slot = slots_[i];
       if (slot.role == Slot::Role::kCounter) continue;
       if (slot.role == Slot::Role::kCarried) {
-        must_rebuild_ |= slot.crossing.Widen(results[i]);
-        Crossing::Pack(b, results[i], step.state);
+        must_rebuild_ |= slot.widened.Widen(results[i]);
+        slot.crossing.Pack(b, results[i], step.state);
         continue;
       }
       const RecordedWrite write = RecordedWriteOf(results[i]).value();
@@ -250,6 +277,7 @@ class WhileLowering {
       if (slot.role == Slot::Role::kLastItem) step.state.push_back(item);
       if (slot.role == Slot::Role::kChunked) step.state.push_back(WithChunk(b, contents[i], iteration, item));
       if (slot.role != Slot::Role::kScanned) continue;
+      if (slot.lookback) Append(step.state, slot.lookback->NextState(item, recent[i]));
       step.scans.push_back(item);
       if (!slot.writes_in_order) step.scans.push_back(write.index);
       if (slot.filling.is_conditional) step.scans.push_back(write.happened);
@@ -262,6 +290,7 @@ class WhileLowering {
     const std::optional<Shape> declared = DeclaredShape(ListOf(slot.initial));
     if (!slot.filling.is_conditional) {
       Value* item = declared ? b.Assume(write.item, *declared) : write.item;
+      if (slot.model_item) item = b.Reshape(item, b.ShapeOf(slot.model_item));
       slot.item = item->type();
       return item;
     }
@@ -286,6 +315,7 @@ class WhileLowering {
   bool Revise() {
     for (size_t i = 0; i < slots_.size(); ++i) {
       Slot& slot = slots_[i];
+      slot.crossing = slot.widened;
       if (slot.role != Slot::Role::kScanned) continue;
       List list = ListOf(slot.initial);
       const auto varies = [&](const Dim& dim) { return dim.UsesSymbolSince(first_varying_symbol_); };
@@ -294,8 +324,9 @@ class WhileLowering {
                               (writes_every_step && IsOnlyStacked(*node_.output(i)));
       if (list.is_blank ? is_uniform && !list.is_ragged : StacksWith(list, slot.item)) continue;
       must_rebuild_ = true;
-      if (writes_every_step && list.is_blank && !list.is_ragged && slot.item.shape && !slot.item.shape->empty() &&
-          IsOnlyConcatenated(*node_.output(i))) {
+      slot.lookback.reset();
+      if (writes_every_step && slot.filling.reads.empty() && list.is_blank && !list.is_ragged && slot.item.shape &&
+          !slot.item.shape->empty() && IsOnlyConcatenated(*node_.output(i))) {
         slot.role = Slot::Role::kChunked;
         continue;
       }
@@ -303,7 +334,7 @@ class WhileLowering {
       list.element.dtype = slot.item.dtype;
       slot.initial = MakeList(b_, list);
       slot.role = Slot::Role::kCarried;
-      slot.crossing = Crossing(slot.initial, b_.graph());
+      slot.crossing = slot.widened = Crossing(slot.initial, b_.graph());
     }
     return must_rebuild_;
   }
@@ -335,6 +366,7 @@ class WhileLowering {
     Values results;
     for (const Slot& slot : slots_) {
       if (slot.carries_size()) Take(packed);
+      if (slot.lookback) Take(packed, slot.lookback->state_size());
       if (slot.role == Slot::Role::kCarried) {
         results.push_back(slot.crossing.Unpack(b_, packed));
       } else if (slot.role == Slot::Role::kCounter) {
@@ -377,7 +409,9 @@ class WhileLowering {
 void RegisterWhileLoopOps(Registry& registry) {
   registry.Add({"While", "StatelessWhile"}, [](OpContext& op) { return WhileLowering(op).Lower(); })
       .AnyType()
-      .Limits("A list that the loop both reads and writes, or whose elements differ in shape, needs opset 13.");
+      .Limits(
+          "A list that the loop writes needs opset 13 if its elements differ in shape, or if it is read other than at "
+          "a fixed distance from the write.");
 }
 
 }  // namespace tf2onnx

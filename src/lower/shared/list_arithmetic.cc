@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lower/shared/counts.h"
+
 namespace tf2onnx {
 namespace {
 
@@ -36,10 +38,7 @@ List Zeroed(Builder& b, const List& list) {
                      [&](Builder& inner, Value* index) { return inner.FillLike(ReadItem(inner, list, index), 0); });
   }
   List zeros = list;
-  if (list.rows) {
-    zeros.rows = b.FillLike(Stacked(b, list), 0);
-    zeros.positions = nullptr;
-  }
+  if (list.rows) zeros.rows = b.FillLike(RowsWithElementShape(b, list), 0);
   for (Value*& item : zeros.items) item = item ? b.FillLike(item, 0) : nullptr;
   return zeros;
 }
@@ -47,7 +46,10 @@ List Zeroed(Builder& b, const List& list) {
 List Sum(Builder& b, const List& first, const List& second) {
   if (first.is_blank || second.is_blank) return first.is_blank ? second : first;
   if (first.is_ragged) Refuse("lists of lists cannot be added");
-  if (first.rows && second.rows && first.element == second.element) {
+  const auto is_full = [&](const List& list) {
+    return !list.positions && IsSameCount(b.DimOf(list.rows, 0), list.size);
+  };
+  if (first.rows && second.rows && first.element == second.element && (is_full(first) || is_full(second))) {
     List sum = first;
     sum.rows = b.Add(Stacked(b, first), Stacked(b, second));
     sum.positions = nullptr;

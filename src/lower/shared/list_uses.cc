@@ -7,7 +7,73 @@ namespace {
 
 bool Measures(const Use& use) { return use.user->Is("TensorListLength"); }
 
+// An integer, as another value plus a constant.
+struct Position {
+  const Value* base;
+  int64_t offset = 0;
+
+  // Takes off one more constant, and returns whether there was one.
+  bool Peel() {
+    const Node* node = base->producer();
+    if (!node || node->inputs().size() != 2 || (base->dtype() != DType::kInt32 && base->dtype() != DType::kInt64)) {
+      return false;
+    }
+    const bool is_sum = node->Is("Add") || node->Is("AddV2");
+    for (const size_t side : {0, 1}) {
+      const Value* amount = node->input(1 - side);
+      if (!(is_sum || (node->Is("Sub") && side == 0)) || !amount->constant() || amount->rank() != 0) continue;
+      const int64_t number = amount->constant()->ToInts()[0];
+      if (number <= INT32_MIN || number >= INT32_MAX || std::abs(offset) >= INT32_MAX) continue;
+      offset += is_sum ? number : -number;
+      base = node->input(side);
+      return true;
+    }
+    return false;
+  }
+};
+
+Position PositionOf(const Value* index) {
+  Position position = {index};
+  while (position.Peel()) {
+  }
+  return position;
+}
+
+// Fills in the reads, and returns whether each is at a fixed distance from the write, and not far behind it.
+bool PlaceReads(const Graph& body, const std::vector<const Node*>& reads, LoopWrite& filling) {
+  constexpr int64_t kOldestAge = 16;
+  const Value* list = filling.write->input(0);
+  const auto position_of = [&](const Value* index) -> Position {
+    const Position position = PositionOf(index);
+    const Node* length = position.base->ProducerIf("TensorListLength");
+    if (!length || !filling.Appends()) return position;
+    if (length->input(0) == filling.write->output()) return {list, position.offset + 1};
+    return length->input(0) == list ? Position{list, position.offset} : position;
+  };
+  const Position written = filling.Appends() ? Position{list} : position_of(filling.write->input(1));
+  if (filling.is_conditional || std::ranges::count(body.inputs(), written.base) == 0) return false;
+  filling.base = written.base->index();
+  filling.offset = written.offset;
+  filling.stride = filling.Appends() ? 1 : IncrementOf(body, filling.base);
+  if (filling.stride == 0) return false;
+  for (const Node* read : reads) {
+    const Position position = position_of(read->input(1));
+    const int64_t distance = written.offset - position.offset;
+    const int64_t age = distance / filling.stride;
+    const bool is_written = distance % filling.stride == 0 && age >= (read->input(0) == list ? 1 : 0);
+    if (position.base != written.base || (is_written && age > kOldestAge)) return false;
+    filling.reads.push_back({read, position.offset, is_written ? std::optional<size_t>(age) : std::nullopt});
+  }
+  filling.is_measured |= filling.Appends();
+  return true;
+}
+
 }  // namespace
+
+int64_t IncrementOf(const Graph& body, size_t index) {
+  const Position next = PositionOf(body.outputs()[index]);
+  return next.base == body.inputs()[index] && std::abs(next.offset) < INT32_MAX ? next.offset : 0;
+}
 
 bool LoopWrite::Appends() const {
   if (write->Is("TensorListPushBack")) return true;
@@ -31,17 +97,27 @@ std::optional<LoopWrite> OnlyWriteOf(const Graph& condition, const Graph& body, 
     return std::nullopt;
   }
 
-  bool is_measured = false;
-  const auto has_uses = [&](const Value* list, ptrdiff_t count) {
-    const ptrdiff_t measurements = std::ranges::count_if(list->uses(), Measures);
-    is_measured |= measurements > 0;
-    return std::ssize(list->uses()) - measurements == count;
+  LoopWrite filling = {write, branch != nullptr};
+  std::vector<const Node*> reads;
+  const auto has_other_uses = [&](const Value* list, ptrdiff_t count) {
+    for (const Use& use : list->uses()) {
+      if (Measures(use)) {
+        filling.is_measured = true;
+      } else if (use.user->Is("TensorListGetItem") && use.index == 0 && body.Encloses(list->graph())) {
+        reads.push_back(use.user);
+      } else {
+        --count;
+      }
+    }
+    return count != 0;
   };
-  if (!has_uses(input, branch ? 2 : 1) || !has_uses(written, 1) || !has_uses(output, 1) ||
-      !has_uses(condition.inputs()[index], 0)) {
+  if (has_other_uses(input, branch ? 2 : 1) || has_other_uses(written, 1) ||
+      (output != written && has_other_uses(output, 1)) || has_other_uses(condition.inputs()[index], 0)) {
     return std::nullopt;
   }
-  return LoopWrite{write, branch != nullptr, is_measured};
+  // The order of uses is not defined.
+  std::ranges::sort(reads, {}, &Node::id);
+  return reads.empty() || PlaceReads(body, reads, filling) ? std::optional(filling) : std::nullopt;
 }
 
 bool IsOnlyStacked(const Value& list) {

@@ -9,7 +9,6 @@ namespace tf2onnx {
 namespace {
 
 constexpr std::string_view kListOp = "internal.List";
-constexpr std::string_view kRecorderOp = "internal.ListRecorder";
 constexpr size_t kFirstItemInput = 6;
 // Each write copies the items, so long lists take another form.
 constexpr int64_t kMostItems = 256;
@@ -17,11 +16,6 @@ constexpr int64_t kMostItems = 256;
 std::optional<int64_t> ConstantCount(const Value* count) {
   const std::optional<Ints> known = count->ConstantInts();
   return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
-}
-
-bool IsFullyDeclared(const List& list) {
-  const std::optional<Shape> dims = list.declared ? list.declared->Elements() : std::nullopt;
-  return dims && std::ranges::all_of(*dims, [](const Dim& dim) { return dim.IsAtLeast(0); });
 }
 
 // The declared shape, with zero for what it leaves open.
@@ -83,35 +77,6 @@ Values AllItems(Builder& b, const List& list) {
 }
 
 // Rows.
-
-// A scan output of zero iterations lacks the dimensions that are not static. TensorFlow takes them from the declared
-// shape, and fails where that leaves them open.
-Value* RowsWithElementShape(Builder& b, const List& list) {
-  Value* rows = list.rows;
-  if (!rows->ProducerIf("Loop")) return rows;
-  if (list.declared != nullptr) {
-    const std::optional<Shape> declared = list.declared->Elements();
-    bool is_lacking = !declared || !rows->has_rank() || rows->rank() != std::ssize(*declared) + 1;
-    for (int64_t axis = 1; !is_lacking && axis < rows->rank(); ++axis) {
-      is_lacking = !rows->dim(axis).is_static() && (*declared)[axis - 1] != -1;
-    }
-    if (is_lacking) {
-      Value* dims = DeclaredDims(b, list);
-      if (!IsFullyDeclared(list)) {
-        dims = rows->has_rank()
-                   ? b.Max(dims, b.ShapeOf(rows, 1))
-                   : b.If(
-                         b.Greater(b.DimOf(rows, 0), 0), [&](Builder& inner) { return Values{inner.ShapeOf(rows, 1)}; },
-                         [&](Builder&) { return Values{dims}; })[0];
-      }
-      rows = b.Reshape(rows, {b.DimOf(rows, 0), dims});
-    }
-  }
-  std::optional<Shape> shape = ElementShape(list);
-  if (!shape) return rows;
-  shape->insert(shape->begin(), rows->has_rank() ? rows->dim(0) : Dim::Unknown());
-  return b.Assume(rows, *shape);
-}
 
 // For each element, the row that holds it, or the number of rows if none does.
 Value* RowOfEachElement(Builder& b, const List& list) {
@@ -253,6 +218,11 @@ List Declared(Builder& b, List list, Value* element_shape) {
   return list;
 }
 
+bool IsFullyDeclared(const List& list) {
+  const std::optional<Shape> dims = list.declared ? list.declared->Elements() : std::nullopt;
+  return dims && std::ranges::all_of(*dims, [](const Dim& dim) { return dim.IsAtLeast(0); });
+}
+
 std::optional<Shape> DeclaredShape(const List& list) {
   std::optional<Shape> shape = list.declared ? list.declared->Elements() : std::nullopt;
   if (!shape)
@@ -272,6 +242,35 @@ std::optional<Shape> ElementShape(const List& list) {
 }
 
 Value* DeclaredZeros(Builder& b, const List& list) { return b.Fill(DeclaredDims(b, list), list.element.dtype, 0); }
+
+// A scan output of zero iterations lacks the dimensions that are not static. TensorFlow takes them from the declared
+// shape, and fails where that leaves them open.
+Value* RowsWithElementShape(Builder& b, const List& list) {
+  Value* rows = list.rows;
+  if (!rows->ProducerIf("Loop")) return rows;
+  if (list.declared != nullptr) {
+    const std::optional<Shape> declared = list.declared->Elements();
+    bool is_lacking = !declared || !rows->has_rank() || rows->rank() != std::ssize(*declared) + 1;
+    for (int64_t axis = 1; !is_lacking && axis < rows->rank(); ++axis) {
+      is_lacking = !rows->dim(axis).is_static() && (*declared)[axis - 1] != -1;
+    }
+    if (is_lacking) {
+      Value* dims = DeclaredDims(b, list);
+      if (!IsFullyDeclared(list)) {
+        dims = rows->has_rank()
+                   ? b.Max(dims, b.ShapeOf(rows, 1))
+                   : b.If(
+                         b.Greater(b.DimOf(rows, 0), 0), [&](Builder& inner) { return Values{inner.ShapeOf(rows, 1)}; },
+                         [&](Builder&) { return Values{dims}; })[0];
+      }
+      rows = b.Reshape(rows, {b.DimOf(rows, 0), dims});
+    }
+  }
+  std::optional<Shape> shape = ElementShape(list);
+  if (!shape) return rows;
+  shape->insert(shape->begin(), rows->has_rank() ? rows->dim(0) : Dim::Unknown());
+  return b.Assume(rows, *shape);
+}
 
 Value* ReadItem(Builder& b, const List& list, Value* index) {
   if (list.rows) return b.Gather(Stacked(b, list), index);
@@ -535,17 +534,6 @@ Value* AsElement(Builder& b, const List& list) {
 List ListOfElement(Builder& b, Value* element) {
   if (element->dtype() == DType::kVariant) Refuse("the type of a list's elements is unknown here");
   return WithRows(b, BlankList(element->dtype(), b.DimOf(element, 0)), element, nullptr, false);
-}
-
-Value* MakeRecorder(Builder& b, const RecordedWrite& write) {
-  return b.Opaque(kRecorderOp, {write.item, write.index, write.size, write.happened}, {}, {{DType::kVariant, Shape{}}})
-      ->output();
-}
-
-std::optional<RecordedWrite> RecordedWriteOf(const Value* value) {
-  const Node* node = value->ProducerIf(kRecorderOp);
-  if (node == nullptr) return std::nullopt;
-  return RecordedWrite{node->input(0), node->input(1), node->input(2), node->input(3)};
 }
 
 }  // namespace tf2onnx

@@ -41,12 +41,16 @@ Value* MakeList(Builder& b, const List& list);
 List BlankList(DType dtype, Value* size);
 // Adds what an op's `element_shape` input says.
 List Declared(Builder& b, List list, Value* element_shape);
+bool IsFullyDeclared(const List& list);
 // What holds for any element that may be written.
 std::optional<Shape> DeclaredShape(const List& list);
 // What holds for any one element that is there.
 std::optional<Shape> ElementShape(const List& list);
 // What an element that was never written reads as, given that no other was written either.
 Value* DeclaredZeros(Builder& b, const List& list);
+
+// `rows`, with the dimensions that they may lack if there are none.
+Value* RowsWithElementShape(Builder& b, const List& list);
 
 // Indices and sizes are int64 scalars.
 Value* ReadItem(Builder& b, const List& list, Value* index);
@@ -73,16 +77,5 @@ List AsSequence(Builder& b, List list);
 // The tensor that stands for a list inside another, and back.
 Value* AsElement(Builder& b, const List& list);
 List ListOfElement(Builder& b, Value* element);
-
-// A list that a loop only writes to, at most once in each step, becomes a scan output. In the body it is a recorder,
-// which remembers the write instead of performing it.
-struct RecordedWrite {
-  Value* item = nullptr;
-  Value* index = nullptr;
-  Value* size = nullptr;      // The list's, if the loop keeps track of it.
-  Value* happened = nullptr;  // Only for a write in a branch. Such a recorder has all four, and can pass through If.
-};
-Value* MakeRecorder(Builder& b, const RecordedWrite& write);
-std::optional<RecordedWrite> RecordedWriteOf(const Value* value);
 
 }  // namespace tf2onnx

@@ -1,8 +1,10 @@
 #include "lower/shared/regions.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "lower/shared/complex.h"
+#include "lower/shared/list_recorder.h"
 
 namespace tf2onnx {
 namespace {
@@ -37,7 +39,12 @@ Value* Truth(Builder& b, Value* predicate) {
   return b.And(b.Greater(b.SizeOf(predicate), 0), b.Or(b.Greater(b.RankOf(predicate), 0), b.Gather(elements, 0)));
 }
 
-Crossing::Crossing(Value* value, const Graph& outside) : dtype_(value->dtype()) {
+std::span<Value* const> Take(std::span<Value* const>& packed, size_t count) {
+  return std::exchange(packed, packed.subspan(count)).first(count);
+}
+
+Crossing::Crossing(Value* value, const Graph& outside) : outside_(&outside), dtype_(value->dtype()) {
+  if (value->has_rank()) rank_ = value->shape().size();
   if (IsList(value)) {
     const List list = ListOf(value);
     list_ = {.element = StaticPart(list.element),
@@ -49,6 +56,9 @@ Crossing::Crossing(Value* value, const Graph& outside) : dtype_(value->dtype()) 
     has_unwritten_ = list.sequence ? list.written != nullptr : list.size->ConstantScalar() != 0;
   } else if (RecordedWriteOf(value)) {
     is_recorder_ = true;
+  } else if (IsOptional(value)) {
+    is_optional_ = true;
+    WidenOptional(OptionalOf(value));
   } else if (IsHandle(value)) {
     if (!IsVisibleIn(value, outside)) Refuse("a ", dtype_, " value that is made in a branch cannot leave it");
     handle_ = value;
@@ -56,10 +66,11 @@ Crossing::Crossing(Value* value, const Graph& outside) : dtype_(value->dtype()) 
 }
 
 bool Crossing::Widen(Value* value) {
-  if (value->dtype() != dtype_ || IsList(value) != list_.has_value()) {
+  if (value->dtype() != dtype_ || IsList(value) != list_.has_value() || IsOptional(value) != is_optional_) {
     Refuse("a value cannot be both ", dtype_, " and ", value->dtype());
   }
   if (handle_ && value != handle_) Refuse("choosing between ", dtype_, " values at run time has no ONNX form");
+  if (is_optional_) return WidenOptional(OptionalOf(value));
   if (!list_) return false;
 
   const List other = ListOf(value);
@@ -77,7 +88,25 @@ bool Crossing::Widen(Value* value) {
   return description() != before;
 }
 
-void Crossing::Pack(Builder& b, Value* value, Values& packed) {
+bool Crossing::WidenOptional(const Optional& optional) {
+  bool is_changed = false;
+  for (const auto& [key, component] : optional.components) {
+    const auto known = std::ranges::find(components_, key, [](const auto& entry) { return entry.first; });
+    is_changed |= known == components_.end() || known->second.Widen(component);
+    if (known == components_.end()) components_.emplace_back(key, Crossing(component, *outside_));
+  }
+  return is_changed;
+}
+
+Value* Crossing::Filler(Builder& b) const {
+  if (handle_) return handle_;
+  if (is_optional_) return MakeOptional(b, {b.Scalar(DType::kBool, 0)});
+  if (list_) return MakeList(b, BlankList(list_->element.dtype, b.Int(0)));
+  Value* empty = b.Fill(Ints(rank_.value_or(1), 0), PartType(dtype_), 0);
+  return IsComplex(dtype_) ? MakeComplex(b, {empty, empty}) : empty;
+}
+
+void Crossing::Pack(Builder& b, Value* value, Values& packed) const {
   if (IsList(value)) {
     const List list = AsSequence(b, ListOf(value));
     packed.push_back(list.sequence);
@@ -85,6 +114,12 @@ void Crossing::Pack(Builder& b, Value* value, Values& packed) {
     packed.push_back(list.declared ? list.declared : b.Vector(Ints{}));
   } else if (const std::optional<RecordedWrite> write = RecordedWriteOf(value)) {
     packed.insert(packed.end(), {write->item, write->index, write->size, write->happened});
+  } else if (is_optional_) {
+    const Optional optional = OptionalOf(value);
+    packed.push_back(optional.has_value);
+    for (const auto& [key, crossing] : components_) {
+      crossing.Pack(b, optional.components.contains(key) ? optional.components.at(key) : crossing.Filler(b), packed);
+    }
   } else if (IsComplex(value->dtype())) {
     const Parts parts = ComplexParts(b, value);
     packed.insert(packed.end(), {parts.re, parts.im});
@@ -94,21 +129,21 @@ void Crossing::Pack(Builder& b, Value* value, Values& packed) {
 }
 
 Value* Crossing::Unpack(Builder& b, std::span<Value* const>& packed) const {
-  const auto take = [&] {
-    Value* value = packed.front();
-    packed = packed.subspan(1);
-    return value;
-  };
   if (handle_) return handle_;
-  if (is_recorder_) return MakeRecorder(b, {take(), take(), take(), take()});
-  if (IsComplex(dtype_)) return MakeComplex(b, {take(), take()});
-  if (!list_) return take();
+  if (is_recorder_) return MakeRecorder(b, {Take(packed), Take(packed), Take(packed), Take(packed)});
+  if (IsComplex(dtype_)) return MakeComplex(b, {Take(packed), Take(packed)});
+  if (is_optional_) {
+    Optional optional = {Take(packed)};
+    for (const auto& [key, crossing] : components_) optional.components[key] = crossing.Unpack(b, packed);
+    return MakeOptional(b, optional);
+  }
+  if (!list_) return Take(packed);
 
   List list = *list_;
-  list.sequence = take();
+  list.sequence = Take(packed);
   list.size = b.Op("SequenceLength", {list.sequence});
-  Value* written = take();
-  Value* declared = take();
+  Value* written = Take(packed);
+  Value* declared = Take(packed);
   if (has_unwritten_) list.written = written;
   if (has_declared_ && !list.declared) list.declared = declared;
   return MakeList(b, list);

@@ -1,10 +1,6 @@
-#include "lower/shared/list_chunks.h"
-
-#include <utility>
+#include "builder/chunks.h"
 
 namespace tf2onnx {
-
-Value* NoChunks(Builder& b, DType dtype) { return AsSequence(b, BlankList(dtype, b.Int(0))).sequence; }
 
 Value* WithChunk(Builder& b, Value* chunks, Value* count, Value* item) {
   const Type sequence = {chunks->dtype(), std::nullopt, true};
@@ -17,16 +13,6 @@ Value* WithChunk(Builder& b, Value* chunks, Value* count, Value* item) {
   };
   const Values state = b.Loop(nullptr, is_odd(b, count), {chunks, b.Cast(item, chunks->dtype()), count}, merge_last);
   return b.Opaque("SequenceInsert", {state[0], state[1]}, {}, {sequence})->output();
-}
-
-List ListOfChunks(Builder& b, List blank, Value* chunks, Type item) {
-  if (item.shape) item.shape->at(0) = Dim::Unknown();
-  blank.element = std::move(item);
-  blank.size = b.Op("SequenceLength", {chunks});
-  blank.is_blank = false;
-  blank.items.clear();
-  blank.sequence = chunks;
-  return blank;
 }
 
 }  // namespace tf2onnx
