@@ -145,3 +145,10 @@ def test_mfcc():
     check(lambda x: raw.Mfcc(spectrogram=x, sample_rate=16000), power, atol=1e-4)
     attrs = {"lower_frequency_limit": 300, "upper_frequency_limit": 3000, "filterbank_channel_count": 15}
     check(lambda x, rate: raw.Mfcc(spectrogram=x, sample_rate=rate, **attrs), power, given(8000, 22050), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_magnitude_whose_square_is_out_of_range(dtype):
+    limits = np.finfo(dtype)
+    parts = np.array([0, limits.tiny * 4, limits.tiny**0.6, 1, limits.max**0.6, limits.max / 4, np.inf], dtype)
+    check(lambda re, im: tf.abs(tf.complex(re[:, None], im)), parts, -parts, rtol=1e-6, atol=0)

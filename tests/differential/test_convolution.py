@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
 
-from harness import Dim, H, N, W, check, const, f16, f32, given, refused
+from harness import Dim, H, N, W, check, const, f16, f32, given
 from harness.edited_graphs import check_edited
 
 raw = tf.raw_ops
@@ -99,15 +99,6 @@ def test_depthwise(multiplier):
         ]
 
     check(depthwise, f32(N, ROWS, COLUMNS, 2), f32(3, 2, 2, multiplier))
-
-
-def test_depthwise_needs_its_channels():
-    refused(
-        lambda x, w: raw.DepthwiseConv2dNative(input=x, filter=w, strides=[1] * 4, padding="SAME"),
-        f32(1, 4, 4, H),
-        f32(2, 2, H, 1),
-        match="number of channels",
-    )
 
 
 def input_gradient(convolve):
@@ -273,3 +264,18 @@ def test_xla_convolution():
         return xla.conv(x, w, [2, 1], [[1, 2], [-1, 1]], [2, 3], [1, 2], numbers, 2, use_v2=True)
 
     check(convolve, f32(2, 4, 5, 4), f32(6, 3, 2, 2), reference=tf.function(convolve, jit_compile=True))
+
+
+def test_groups_that_are_known_only_at_run_time():
+    kernel, bias = const(f32(3, 3, 2, 6)), const(f32(6))
+    image = f32(N, H, 5, Dim("depth", 2, 4, 6))
+    check(lambda x: tf.nn.relu(tf.nn.conv2d(x, kernel, 2, "SAME") + bias), image, opsets=(9, 11, 18), max_ops={"If": 1})
+
+
+@pytest.mark.parametrize(("stride", "padding"), [(1, "SAME"), (2, "SAME"), (2, "VALID")])
+def test_depthwise_convolution_of_unknown_depth(stride, padding):
+    def convolve(x, kernel):
+        return tf.raw_ops.DepthwiseConv2dNative(input=x, filter=kernel, strides=[1, stride, stride, 1], padding=padding)
+
+    depth = Dim("depth", 2, 1, 5)
+    check(convolve, f32(N, H + 2, 5, depth), f32(3, 2, depth, 2), opsets=(11, 18))

@@ -203,3 +203,14 @@ def test_resize_gradient(op, corners):
     check(gradient, f32(N, 2 * H, 3, 2), f32(N, H, W, 2))
     check(gradient, f32(N, 7, 8, 2), f32(N, 5, 4, 2))
     check(gradient, f32(N, 7, 8, 2, shape=None), f32(N, 5, 4, 2, shape=None))
+
+
+@pytest.mark.parametrize("op", ["ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"])
+def test_resize_gradient_keeps_nan_and_infinity_local(op):
+    def gradient(grads):
+        source = {"size": [9, 8]} if "Nearest" in op else {"original_image": tf.zeros([1, 9, 8, 1])}
+        return getattr(tf.raw_ops, op)(grads=grads, **source)
+
+    grads = np.ones([1, 13, 11, 1], np.float32)
+    grads[0, 2, 3], grads[0, 10, 7] = np.nan, np.inf
+    check(gradient, grads, opsets=(11, 18))

@@ -75,8 +75,8 @@ def test_einsum_broadcasts_its_ellipsis():
     check(lambda x, y: tf.einsum("...b,bc->...c", x, y), f32(N, 2, 3, shape=None), f32(3, 2))
 
 
-def test_einsum_refuses_to_build_a_diagonal():
-    refused(lambda x: raw.Einsum(inputs=[x], equation="a->aa"), f32(3), match="repeats a label")
+def test_einsum_needs_the_rank_to_build_a_diagonal():
+    refused(lambda x: raw.Einsum(inputs=[x], equation="...a->...aa"), f32(3, shape=None), match="rank")
 
 
 def test_attention_contractions_are_lean():
@@ -198,3 +198,14 @@ def test_empty_batch_of_matrices():
         return solved, tf.linalg.inv(x), tf.linalg.det(x), tf.linalg.eigvalsh(x), tf.linalg.qr(x)
 
     check(everything, f64(Dim("E", 0, 2), 4, 4))
+
+
+@pytest.mark.parametrize("equation", ["ab->aab", "ab->baba", "...b->b...b", "ab,cb->cac", "ab->aaa"])
+def test_einsum_that_repeats_an_output_label(equation):
+    operands = [f32(N, 3)] * (equation.count(",") + 1)
+    check(lambda *inputs: raw.Einsum(inputs=inputs, equation=equation), *operands, opsets=(11, 18))
+
+
+@pytest.mark.parametrize(("left", "right"), [((2, N, 4, 3), (3, 5)), ((4, 3), (3, 2, N, 5))], ids=["left", "right"])
+def test_einsum_of_unknown_ranks_with_ellipses_of_different_lengths(left, right):
+    check(lambda a, b: raw.Einsum(inputs=[a, b], equation="...ij,j...k->...ik"), f32(*left, shape=None), f32(*right))

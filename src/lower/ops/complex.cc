@@ -11,6 +11,7 @@
 
 #include "lower/registry.h"
 #include "lower/shared/numerics.h"
+#include "schema/target.h"
 
 namespace tf2onnx {
 namespace {
@@ -92,7 +93,18 @@ Value* SquaredAbs(Builder& b, const Parts& z) {
   return b.Add(re_squared, Square(b, z.im));
 }
 
-Value* Abs(Builder& b, const Parts& z) { return b.Sqrt(SquaredAbs(b, z)); }
+// The squares must neither overflow nor vanish. float64 holds those of float32, and powers of two scale exactly.
+Value* Abs(Builder& b, const Parts& z) {
+  if (z.re->dtype() == DType::kFloat32) {
+    const DType wide = b.target().runtime() == Runtime::kTensorRt ? DType::kFloat32 : DType::kFloat64;
+    return b.Cast(b.Sqrt(SquaredAbs(b, {b.Cast(z.re, wide), b.Cast(z.im, wide)})), DType::kFloat32);
+  }
+  Value* re_size = b.Abs(z.re);
+  Value* size = b.Max(re_size, b.Abs(z.im));
+  Value* scale = b.Where(b.Less(size, 0x1p-400), 0x1p-600, b.ScalarLike(size, 1));
+  scale = b.Where(b.Greater(size, 0x1p400), 0x1p600, scale);
+  return b.Mul(b.Sqrt(SquaredAbs(b, DividedByReal(b, z, scale))), scale);
+}
 
 Parts Div(Builder& b, const Parts& z, const Parts& w) {
   if (IsZero(w.im)) return DividedByReal(b, z, w.re);
@@ -224,7 +236,7 @@ void RegisterComplexOps(Registry& registry) {
   registry.AddComplex("Real", [](OpContext& op) -> Values { return {InputParts(op, 0).re}; });
   registry.AddComplex("Imag", [](OpContext& op) -> Values { return {InputParts(op, 0).im}; });
   registry.AddComplex("ComplexAbs", [](OpContext& op) -> Values { return {Abs(op.builder(), InputParts(op, 0))}; })
-      .Limits("The parts are squared, so in complex64 a magnitude must lie within 1e-19 and 1e19, or be zero.");
+      .Limits("With --target tensorrt, which lacks float64, a magnitude must lie within 1e-19 and 1e19, or be zero.");
   registry.AddComplex("Angle", [](OpContext& op) -> Values {
     const Parts z = InputParts(op, 0);
     return {Atan2(op.builder(), z.im, z.re)};

@@ -75,8 +75,22 @@ Values DepthwiseConv(OpContext& op) {
   Value* x = layout.ToOnnx(b, op.Input(0));
   Value* filter = WithRank(b, op.Input(1), layout.rank());
   Value* weights = DepthwiseWeights(b, filter);
-  Value* y = Convolve(b, x, weights, WindowOf(op, layout, weights), DepthwiseGroups(filter, x->dim(1)));
-  return {layout.FromOnnx(b, y)};
+  const Window window = WindowOf(op, layout, weights);
+  if (filter->dim(-2).is_static() || x->dim(1).is_static()) {
+    return {layout.FromOnnx(b, Convolve(b, x, weights, window, DepthwiseGroups(filter, x->dim(1))))};
+  }
+  // Conv's groups are an attribute, so the windows are multiplied out.
+  const int64_t rank = layout.rank();
+  Ints kernel_axes;
+  Ints count_axes;
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    kernel_axes.push_back(2 * axis + 2);
+    count_axes.push_back(2 * axis);
+  }
+  Value* patches = b.Unsqueeze(Patches(b, b.Transpose(x, ToChannelsLast(rank)), window), {-1});
+  Value* y = b.Reduce("ReduceSum", b.Mul(patches, b.Unsqueeze(filter, count_axes)), kernel_axes);
+  y = b.Reshape(y, {b.ShapeOf(y, 0, -2), b.Mul(b.DimOf(y, -2), b.DimOf(y, -1))});
+  return {layout.FromOnnx(b, b.Transpose(y, ToChannelsFirst(rank)))};
 }
 
 // The gradient with respect to the input, which is how TensorFlow writes a transposed convolution.
@@ -226,15 +240,14 @@ Values XlaConv(OpContext& op) {
 }  // namespace
 
 void RegisterConvolutionOps(Registry& registry) {
-  const std::string groups =
-      "Grouping needs the depths of the image and the filter to be known; otherwise a grouped call fails at run time.";
-  const std::string channels = "The number of channels must be known.";
+  const std::string groups = "Where a depth is unknown, an If tells at run time whether the convolution is grouped.";
+  const std::string transposed = "Where a depth is unknown, it is ungrouped, like TensorFlow's CPU kernel.";
   registry.Add({"Conv", "Conv3D"}, Conv).Limits(groups);
   registry.Add("Conv2D", WithoutUnitAxis(Conv)).Limits(groups);
-  registry.Add("DepthwiseConv2dNative", WithoutUnitAxis(DepthwiseConv)).Limits(channels);
-  registry.Add("Conv2DBackpropInput", WithoutUnitAxis(ConvBackpropInput, 2)).Limits(groups);
-  registry.Add({"Conv3DBackpropInput", "Conv3DBackpropInputV2"}, ConvBackpropInput).Limits(groups);
-  registry.Add("DepthwiseConv2dNativeBackpropInput", ConvBackpropInput).Limits(channels);
+  registry.Add("DepthwiseConv2dNative", WithoutUnitAxis(DepthwiseConv));
+  registry.Add("Conv2DBackpropInput", WithoutUnitAxis(ConvBackpropInput, 2)).Limits(transposed);
+  registry.Add({"Conv3DBackpropInput", "Conv3DBackpropInputV2"}, ConvBackpropInput).Limits(transposed);
+  registry.Add("DepthwiseConv2dNativeBackpropInput", ConvBackpropInput).Limits("The number of channels must be known.");
   registry.Add({"_FusedConv2D", "_FusedDepthwiseConv2dNative"}, FusedConv)
       .Limits("Fuses BiasAdd, Add, FusedBatchNorm, Relu, Relu6, Elu, LeakyRelu, Sigmoid and Tanh.");
   registry.Add({"FusedPadConv2D", "FusedResizeAndPadConv2D"}, FusedPadConv);

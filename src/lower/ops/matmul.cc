@@ -221,6 +221,43 @@ Ints LabelsOf(std::string_view subscripts, int64_t ellipsis_rank) {
   return labels;
 }
 
+std::string WithoutRepeats(std::string_view subscripts) {
+  std::string distinct;
+  for (const char label : subscripts) {
+    if (label == '.' || distinct.find(label) == std::string::npos) distinct += label;
+  }
+  return distinct;
+}
+
+// Spreads each axis of `term` over the diagonal of those that have its label in `output`.
+Value* OnDiagonals(Builder& b, const Term& term, const Ints& output) {
+  const Term spread = {nullptr, output};
+  const Ints firsts = AxesOf(spread, term.labels);
+  const Ints axes = Iota(0, std::ssize(output));
+  Value* y = b.Unsqueeze(term.value, Without(axes, firsts));
+  for (const int64_t axis : Without(axes, firsts)) {
+    const int64_t first = AxesOf(spread, {output[axis]}).front();
+    Value* positions = b.Range(0, b.DimOf(y, first));
+    const auto along = [&](int64_t own) { return b.Unsqueeze(positions, Without(axes, {own})); };
+    Value* rows = along(first);
+    y = b.Where(b.Equal(rows, along(axis)), y, 0);
+  }
+  return y;
+}
+
+// ONNX's Einsum broadcasts ellipses only if they have as many axes.
+Values WithEqualEllipses(Builder& b, Values inputs, const std::vector<std::string_view>& operands) {
+  if (operands.size() != 2 || !HasEllipsis(operands[0]) || !HasEllipsis(operands[1])) return inputs;
+  Values lengths;
+  for (const size_t i : {0, 1}) lengths.push_back(b.Sub(b.RankOf(inputs[i]), std::ssize(LabelsOf(operands[i], 0))));
+  for (const size_t i : {0, 1}) {
+    const auto start = static_cast<int64_t>(operands[i].find(kEllipsis));
+    Value* ones = b.Fill({b.Max(b.Sub(lengths[1 - i], lengths[i]), 0)}, DType::kInt64, 1);
+    inputs[i] = b.Reshape(inputs[i], {b.ShapeOf(inputs[i], 0, start), ones, b.ShapeOf(inputs[i], start)});
+  }
+  return inputs;
+}
+
 Values Einsum(OpContext& op) {
   Builder& b = op.builder();
   std::string equation = op.String("equation");
@@ -229,14 +266,20 @@ Values Einsum(OpContext& op) {
   const std::vector<std::string_view> operands = absl::StrSplit(sides[0], ',');
   const auto malformed = [&] { Refuse("the equation ", Quoted(equation), " does not fit the operands"); };
   if (sides.size() != 2 || operands.size() != op.inputs().size() || operands.size() > 2) malformed();
-  if (HasRepeats(LabelsOf(sides[1], 0))) Refuse("the output of ", Quoted(equation), " repeats a label");
+  if (const std::string distinct = WithoutRepeats(sides[1]); distinct != sides[1]) {
+    Value* y = op.LowerAs("Einsum", op.inputs(), {{"equation", absl::StrCat(sides[0], "->", distinct)}})[0];
+    const int64_t ellipsis_rank = y->rank() - std::ssize(LabelsOf(distinct, 0));
+    return {OnDiagonals(b, {y, LabelsOf(distinct, ellipsis_rank)}, LabelsOf(sides[1], ellipsis_rank))};
+  }
 
   std::vector<Term> terms;
   Ints all_labels;
   int64_t ellipsis_rank = 0;
   for (const std::string_view subscripts : operands) {
     Value* x = op.Input(std::ssize(terms));
-    if (!x->has_rank() && HasEllipsis(subscripts)) return {b.Op("Einsum", op.inputs(), {{"equation", equation}})};
+    if (!x->has_rank() && HasEllipsis(subscripts)) {
+      return {b.Op("Einsum", WithEqualEllipses(b, op.inputs(), operands), {{"equation", equation}})};
+    }
     const int64_t letters = std::ssize(LabelsOf(subscripts, 0));
     x = WithRank(b, x, letters);
     const Ints labels = LabelsOf(subscripts, std::max<int64_t>(x->rank() - letters, 0));
@@ -287,10 +330,7 @@ void RegisterMatmulOps(Registry& registry) {
   registry.Add({"MatMul", "SparseMatMul"}, MatMul);
   registry.Add({"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"}, BatchMatMul);
   registry.Add("_FusedMatMul", FusedMatMul);
-  registry.Add("Einsum", Einsum)
-      .Limits(
-          "An output that repeats a label is refused. Where a rank is unknown, ellipses of different lengths fail at "
-          "run time.");
+  registry.Add("Einsum", Einsum).Limits("An output that repeats a label needs a known rank.");
   registry.Add({"XlaDot", "XlaDotV2"}, XlaDot);
   registry.Add("Cross", Cross);
 }

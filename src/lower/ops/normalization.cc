@@ -1,5 +1,6 @@
 // Biases, batch normalization and local response normalization.
 
+#include <limits>
 #include <optional>
 
 #include "lower/registry.h"
@@ -96,6 +97,10 @@ Values FusedBatchNorm(OpContext& op) {
   outputs.resize(op.output_count());
   if (!op.Bool("is_training")) {
     outputs.at(0) = b.Cast(NormalizeByStoredStatistics(op, x, layout), input->dtype());
+    for (const size_t index : {1, 2}) {
+      if (!op.IsOutputUsed(index)) continue;
+      outputs.at(index) = b.Where(b.Equal(b.SizeOf(x), 0), std::numeric_limits<double>::quiet_NaN(), outputs.at(index));
+    }
     return outputs;
   }
 

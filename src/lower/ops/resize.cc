@@ -12,6 +12,7 @@
 
 #include "lower/registry.h"
 #include "lower/shared/numerics.h"
+#include "lower/shared/scatter.h"
 #include "lower/shared/windows.h"
 #include "schema/target.h"
 #include "support/text.h"
@@ -31,10 +32,11 @@ bool IsPowerOfTwo(int64_t number) { return number > 0 && (number & (number - 1))
 // One resize node. Axes are those of its channels-last image.
 class Resizing {
  public:
-  explicit Resizing(const OpContext& op)
+  explicit Resizing(const OpContext& op) : Resizing(op, op.Input(0), op.Input(1)) {}
+  Resizing(const OpContext& op, Value* image, Value* size)
       : b_(op.builder()),
-        image_(WithRank(b_, op.Input(0), 4)),
-        size_(b_.Reshape(b_.Int64(op.Input(1)), {2})),
+        image_(WithRank(b_, image, 4)),
+        size_(b_.Reshape(b_.Int64(size), {2})),
         aligns_corners_(op.attrs().Bool("align_corners", false)),
         has_half_pixels_(op.attrs().Bool("half_pixel_centers", false)) {
     if (aligns_corners_ && has_half_pixels_) Refuse("align_corners and half_pixel_centers exclude each other");
@@ -111,11 +113,22 @@ Value* LastPixel(Builder& b, const Resizing& resizing, int64_t axis) {
   return Float(b, b.Sub(resizing.OldSize(axis), 1));
 }
 
+Value* PixelsInside(Builder& b, const Resizing& resizing, int64_t axis, Value* pixels) {
+  return b.Int64(b.Min(b.Max(pixels, 0), LastPixel(b, resizing, axis)));
+}
+
+// Where the new pixels lie among the old ones.
+Value* SourcePositions(Builder& b, const Resizing& resizing, int64_t axis) {
+  Value* centres = b.Unsqueeze(resizing.NewPixels(axis), {1});
+  Value* step = resizing.Step(axis);
+  return resizing.has_half_pixels() ? b.Sub(b.Mul(b.Add(centres, 0.5), step), 0.5) : b.Mul(centres, step);
+}
+
 Values Resample(Builder& b, const Resizing& resizing, const std::function<Taps(int64_t axis)>& taps_along) {
   Value* x = Float(b, resizing.image());
   for (const int64_t axis : kSpatialAxes) {
     const Taps taps = taps_along(axis);
-    Value* pixels = b.Int64(b.Min(b.Max(taps.pixels, 0), LastPixel(b, resizing, axis)));
+    Value* pixels = PixelsInside(b, resizing, axis, taps.pixels);
     Value* weights = b.Unsqueeze(taps.weights, Iota(2, 5 - axis));
     x = b.Reduce("ReduceSum", b.Mul(b.Gather(x, pixels, axis), weights), {axis + 1});
   }
@@ -203,6 +216,14 @@ bool IsFreeOfTies(const Resizing& resizing, int64_t axis) {
   return true;
 }
 
+Value* NearestPixels(Builder& b, const Resizing& resizing, int64_t axis) {
+  Value* centres = resizing.NewPixels(axis);
+  if (resizing.has_half_pixels()) centres = b.Add(centres, 0.5);
+  Value* positions = b.Mul(centres, resizing.Step(axis));
+  if (resizing.aligns_corners()) positions = RoundHalfAwayFromZero(b, positions);
+  return b.Int64(b.Min(positions, LastPixel(b, resizing, axis)));
+}
+
 Values ResizeNearestNeighbor(OpContext& op) {
   Builder& b = op.builder();
   const Resizing resizing(op);
@@ -224,44 +245,39 @@ Values ResizeNearestNeighbor(OpContext& op) {
     const bool rounds = resizing.aligns_corners() || resizing.has_half_pixels();
     return resize(resizing.CoordinateMode(), rounds ? "round_prefer_ceil" : "floor");
   }
-  for (const int64_t axis : kSpatialAxes) {
-    Value* centres = resizing.NewPixels(axis);
-    if (resizing.has_half_pixels()) centres = b.Add(centres, 0.5);
-    Value* positions = b.Mul(centres, resizing.Step(axis));
-    if (resizing.aligns_corners()) positions = RoundHalfAwayFromZero(b, positions);
-    x = b.Gather(x, b.Int64(b.Min(positions, LastPixel(b, resizing, axis))), axis);
-  }
+  for (const int64_t axis : kSpatialAxes) x = b.Gather(x, NearestPixels(b, resizing, axis), axis);
   return {resizing.WithResultShape(x)};
 }
 
+// TensorFlow looks its cubic weights up in a table with this many entries for each pixel.
+constexpr int kTableSize = 1024;
+
+double CubicCoefficient(const Resizing& resizing) { return resizing.has_half_pixels() ? -0.5 : -0.75; }
+
+Taps CubicTaps(Builder& b, const Resizing& resizing, int64_t axis) {
+  Value* positions = SourcePositions(b, resizing, axis);
+  Value* below = b.Floor(positions);
+  Value* fraction = b.Div(b.Op("Round", {b.Mul(b.Sub(positions, below), kTableSize)}), kTableSize);
+  Value* offsets = FloatVector(b, DType::kFloat32, {-1, 0, 1, 2});
+  Value* pixels = b.Add(below, offsets);
+  Value* weights = Cubic(b, b.Abs(b.Sub(offsets, fraction)), CubicCoefficient(resizing));
+  if (!resizing.has_half_pixels()) return {pixels, weights};
+  Value* is_outside = b.Or(b.Less(pixels, 0), b.Greater(pixels, LastPixel(b, resizing, axis)));
+  return {pixels, Normalized(b, b.Where(is_outside, 0, weights))};
+}
+
 Values ResizeBicubic(OpContext& op) {
-  // TensorFlow looks its weights up in a table with this many entries for each pixel.
-  constexpr int kTableSize = 1024;
   Builder& b = op.builder();
   const Resizing resizing(op);
-  const bool is_keys = resizing.has_half_pixels();
-  const double a = is_keys ? -0.5 : -0.75;
   const auto hits_table = [](int64_t factor) { return IsPowerOfTwo(factor) && factor < kTableSize; };
   if (const std::optional<Ints> factors = resizing.Factors(true);
       factors && !resizing.aligns_corners() && std::all_of(factors->begin(), factors->end(), hits_table)) {
     return {resizing.Resize(Float(b, resizing.image()), {{"mode", "cubic"},
                                                          {"coordinate_transformation_mode", resizing.CoordinateMode()},
-                                                         {"cubic_coeff_a", a},
-                                                         {"exclude_outside", is_keys ? 1 : 0}})};
+                                                         {"cubic_coeff_a", CubicCoefficient(resizing)},
+                                                         {"exclude_outside", resizing.has_half_pixels() ? 1 : 0}})};
   }
-  return Resample(b, resizing, [&](int64_t axis) {
-    Value* centres = Column(b, resizing.NewPixels(axis));
-    Value* step = resizing.Step(axis);
-    Value* positions = is_keys ? b.Sub(b.Mul(b.Add(centres, 0.5), step), 0.5) : b.Mul(centres, step);
-    Value* below = b.Floor(positions);
-    Value* fraction = b.Div(b.Op("Round", {b.Mul(b.Sub(positions, below), kTableSize)}), kTableSize);
-    Value* offsets = FloatVector(b, DType::kFloat32, {-1, 0, 1, 2});
-    Value* pixels = b.Add(below, offsets);
-    Value* weights = Cubic(b, b.Abs(b.Sub(offsets, fraction)), a);
-    if (!is_keys) return Taps{pixels, weights};
-    Value* is_outside = b.Or(b.Less(pixels, 0), b.Greater(pixels, LastPixel(b, resizing, axis)));
-    return Taps{pixels, Normalized(b, b.Where(is_outside, 0, weights))};
-  });
+  return Resample(b, resizing, [&](int64_t axis) { return CubicTaps(b, resizing, axis); });
 }
 
 Values ResizeArea(OpContext& op) {
@@ -306,23 +322,36 @@ Values ScaleAndTranslate(OpContext& op) {
   });
 }
 
-// Resizing multiplies each axis by a matrix, which is what it makes of an identity matrix. The gradient multiplies by
-// the transposed ones.
+Taps LinearTaps(Builder& b, const Resizing& resizing, int64_t axis) {
+  Value* positions = SourcePositions(b, resizing, axis);
+  Value* below = b.Floor(positions);
+  Value* fraction = b.Sub(positions, below);
+  return {b.Concat({below, b.Op("Ceil", {positions})}, 1), b.Concat({b.Sub(1, fraction), fraction}, 1)};
+}
+
+// Each new pixel hands its gradient back to the old ones that it was made of.
 Values ResizeGradient(OpContext& op) {
   Builder& b = op.builder();
-  const std::string forward = op.name().substr(0, op.name().rfind("Grad"));
-  Value* old_sizes =
-      forward == "ResizeNearestNeighbor" ? b.Int64(op.Input(1)) : b.ShapeOf(WithRank(b, op.Input(1), 4), 1, 3);
   Value* gradient = WithRank(b, op.Input(0), 4);
+  const bool is_nearest = op.name() == "ResizeNearestNeighborGrad";
+  Value* image = is_nearest ? b.Fill({0, b.Reshape(op.Input(1), {2}), 0}, DType::kFloat32, 0) : op.Input(1);
+  const Resizing resizing(op, image, b.ShapeOf(gradient, 1, 3));
   const DType dtype = gradient->dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
-  Value* x = b.Transpose(b.Cast(gradient, dtype), ToChannelsFirst(4));
-  for (const int64_t axis : {2, 1}) {
-    Value* pixels = b.Range(0, b.Gather(old_sizes, axis - 1));
-    Value* identity = b.Unsqueeze(Float(b, b.Equal(Column(b, pixels), pixels)), {0, 2});
-    Value* resized = op.LowerAs(forward, {identity, b.Vector({b.DimOf(gradient, axis), 1})}, {}, {DType::kFloat32})[0];
-    x = b.Transpose(b.MatMul(x, b.Cast(b.Squeeze(resized, {0, 2}), dtype)), {0, 1, 3, 2});
+  Value* x = b.Transpose(b.Cast(gradient, dtype), {2, 1, 0, 3});
+  for (const int64_t axis : kSpatialAxes) {
+    x = b.Transpose(x, {1, 0, 2, 3});
+    Value* pixels = nullptr;
+    if (is_nearest) {
+      pixels = NearestPixels(b, resizing, axis);
+    } else {
+      const Taps taps = (op.name() == "ResizeBicubicGrad" ? CubicTaps : LinearTaps)(b, resizing, axis);
+      pixels = b.Reshape(PixelsInside(b, resizing, axis, taps.pixels), {-1});
+      Value* shares = b.Mul(b.Unsqueeze(x, {1}), b.Unsqueeze(b.Cast(taps.weights, dtype), {2, 3, 4}));
+      x = b.Reshape(shares, {b.DimOf(pixels, 0), b.ShapeOf(x, 1)});
+    }
+    x = ScatterRows(b, b.Fill({resizing.OldSize(axis), b.ShapeOf(x, 1)}, dtype, 0), pixels, x, Combine::kAdd);
   }
-  return {b.Cast(b.Transpose(x, ToChannelsLast(4)), op.OutputType())};
+  return {b.Cast(b.Transpose(x, {2, 1, 0, 3}), op.OutputType())};
 }
 
 }  // namespace
@@ -332,8 +361,7 @@ void RegisterResizeOps(Registry& registry) {
       .Limits("Positions round differently, by about 1e-4 of a pixel in an image 1,000 pixels wide.");
   registry.Add("ResizeNearestNeighbor", ResizeNearestNeighbor);
   registry.Add("ResizeBicubic", ResizeBicubic);
-  registry.Add({"ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"}, ResizeGradient)
-      .Limits("An infinite or NaN gradient makes its whole channel NaN.");
+  registry.Add({"ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"}, ResizeGradient);
   registry.Add("ResizeArea", ResizeArea);
   registry.Add("ScaleAndTranslate", ScaleAndTranslate);
 }
