@@ -33,32 +33,35 @@ bool ZerosCopyZeros(const Value* x, const Value* shape) {
   return true;
 }
 
-// What -1 stands for in `shape`, whose other elements are `sizes`. Null where a size that may be zero is not that of
-// an axis of `x`: TensorFlow's answer for an empty tensor then contradicts the one that shape inference has given.
-Value* InferredSize(Value* x, Value* shape, Shape sizes, Builder& b) {
-  if (!x->has_rank() || std::ranges::count(sizes, Dim(0)) > std::ranges::count(x->shape(), Dim(0))) {
-    const auto nonzero_product = [&](Value* dims) { return b.Reduce("ReduceProd", b.Max(dims, 1), {0}); };
-    Value* has_zero = b.Equal(b.Reduce("ReduceProd", shape, {0}), 0);
-    return b.Div(b.Where(has_zero, nonzero_product(b.ShapeOf(x)), b.SizeOf(x)), nonzero_product(shape));
-  }
+// The number of elements of `x` over `divisor`, where whole axes cancel so that no zero is divided by. Otherwise null.
+Value* CancelledQuotient(Value* x, Dim divisor, Builder& b) {
   Value* product = b.Int(1);
   int64_t factor = 1;
   for (int64_t axis = 0; axis < x->rank(); ++axis) {
-    if (const auto kept = std::ranges::find(sizes, x->dim(axis)); kept != sizes.end()) {
-      sizes.erase(kept);
-    } else if (x->dim(axis).is_static()) {
-      factor *= x->dim(axis).value();
+    const Dim& size = x->dim(axis);
+    if (size.is_static()) {
+      factor *= size.value();
+    } else if (const std::optional<Dim> rest = Dim::ExactDiv(divisor, size)) {
+      divisor = *rest;
     } else {
       product = b.Mul(product, b.ShapeOf(x, axis, axis + 1));
     }
   }
-  const Dim divisor = ElementCount(sizes);
   if (!divisor.is_static() || divisor == 0) return nullptr;
   const int64_t common = std::gcd(factor, divisor.value());
   return b.Div(b.Mul(product, factor / common), divisor.value() / common);
 }
 
-// Beside a zero, ONNX has no answer for -1. TensorFlow leaves the zeros out on both sides, so -1 is worked out here.
+// What -1 stands for in `shape`, whose other elements are `sizes`. It must agree with shape inference, which cancels
+// what it can. Where nothing cancels, it is TensorFlow's answer, which leaves the zeros out on both sides.
+Value* InferredSize(Value* x, Value* shape, const Shape& sizes, Builder& b) {
+  if (Value* quotient = x->has_rank() ? CancelledQuotient(x, ElementCount(sizes), b) : nullptr) return quotient;
+  const auto nonzero_product = [&](Value* dims) { return b.Reduce("ReduceProd", b.Max(dims, 1), {0}); };
+  Value* has_zero = b.Equal(b.Reduce("ReduceProd", shape, {0}), 0);
+  return b.Div(b.Where(has_zero, nonzero_product(b.ShapeOf(x)), b.SizeOf(x)), nonzero_product(shape));
+}
+
+// Beside a zero, ONNX has no answer for -1, so it is worked out here.
 Values ReshapeWithoutInference(Node& node, Builder& b) {
   Value* x = node.input(0);
   Value* shape = node.input(1);
@@ -72,7 +75,6 @@ Values ReshapeWithoutInference(Node& node, Builder& b) {
   if (std::erase(*sizes, Dim(-1)) != 1 || lacks_zeros(*sizes) || (x->has_rank() && lacks_zeros(x->shape()))) return {};
 
   Value* inferred = InferredSize(x, shape, *sizes, b);
-  if (inferred == nullptr) return {};
   const Node* concat = shape->ProducerIf("Concat");
   std::vector<Operand> parts;
   bool is_replaced = false;

@@ -1,8 +1,9 @@
+#include "legalize/passes.h"
+
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
-#include "legalize/guards.h"
-#include "legalize/passes.h"
+#include "legalize/guards/guards.h"
 #include "legalize/promote.h"
 #include "legalize/rules.h"
 #include "legalize/spelling.h"
@@ -210,10 +211,9 @@ void CenterLayerNorms(Graph& graph, PassContext& context) {
 
 void Legalize(Graph& graph, PassContext& context) { Legalizer(graph, context).Run(); }
 
-// Guards come after legalization, which makes nodes that need them.
+// For the guards that come after legalization, which makes nodes that need them.
 Pass GuardPass(std::string name, void (*guard)(Graph&, const Target&)) {
   const auto run = [guard](Graph& graph, PassContext& context) {
-    if (context.target.runtime() != Runtime::kOnnxRuntime) return;
     const size_t first_node = graph.NextNodeId();
     guard(graph, context.target);
     if (graph.NextNodeId() > first_node) Legalizer(graph, context).Run(first_node);
@@ -236,6 +236,7 @@ void Finish(Graph& graph, PassContext& context) {
 std::vector<Pass> LegalizationPasses() {
   using enum Pass::Role;
   return {{"center-layer-norms", CenterLayerNorms, kRequired},
+          {"guard-groups", [](Graph& graph, PassContext& context) { GuardGroups(graph, context.target); }, kGuard},
           {"legalize", Legalize, kRequired},
           GuardPass("guard-empty-tensors", GuardEmptyTensors),
           GuardPass("guard-nan", GuardNotANumber),

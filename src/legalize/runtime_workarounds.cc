@@ -109,6 +109,27 @@ Values GatherStringsSingly(Node& node, Builder& b) {
   return {b.Gather(b.Reshape(x, {-1}), b.Gather(positions, node.input(1), axis), -1)};
 }
 
+// The runtime fuses Relu with a Clip that follows, and then fails to load on bounds of any other type.
+Values KeepReluOutOfClip(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (x->dtype() != DType::kFloat64 && !IsInteger(x->dtype())) return {};
+  return {b.Max(x, 0)};
+}
+
+// ONNX's inference finds one element when it slices an empty axis backwards.
+Values SliceNothingForwards(Node& node, Builder& b) {
+  const Value* x = node.input(0);
+  std::optional<Ints> steps = node.input(4) ? node.input(4)->ConstantInts() : std::nullopt;
+  if (!steps || !x->has_rank()) return {};
+  const std::optional<Ints> axes = node.input(3) ? node.input(3)->ConstantInts() : Iota(0, std::ssize(*steps));
+  for (size_t i = 0; axes && i < steps->size(); ++i) {
+    if (x->dim(axes->at(i)) != 0 || (*steps)[i] > 0) continue;
+    (*steps)[i] = 1;
+    node.SetInput(4, b.Cast(b.Vector(*steps), node.input(4)->dtype()));
+  }
+  return {};
+}
+
 // Whether (1 + tanh) is multiplied by a product, such as x / 2, that something else reads too.
 bool MeetsSharedProduct(const Value* tanh) {
   if (!tanh->HasOneUse() || !tanh->uses()[0].user->Is("Add")) return false;
@@ -196,6 +217,8 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Reshape", FillInsteadOfReshapingNothing);
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
+  rules.Add("Relu", KeepReluOutOfClip);
+  rules.Add("Slice", SliceNothingForwards);
   rules.Add("Div", KeepReciprocal);
   rules.Add("Sqrt", KeepLayerNormUnfused);
   rules.Add("BatchNormalization", KeepBatchNormOutOfMatMul);

@@ -2,12 +2,13 @@
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 import tf_keras
 from tf_keras.src.layers.rnn import legacy_cells as cells
 
-from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, i32, op_counts, tensor
+from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, given, i32, op_counts, tensor
 
 E = Dim("E", 2, 0, 1)
 OPSETS = (9, 11, 18)
@@ -164,3 +165,66 @@ def test_search_of_a_softmax_has_no_guard():
         lambda x: tf.argmax(tf.nn.softmax(x), -1), np.array([[np.nan, 1, 2], [0, 2, 1]], np.float32), max_ops=UNGUARDED
     )
     check(lambda x: tf.argmax(x, -1), i32(N, M), max_ops=UNGUARDED)
+
+
+def test_reversing_an_axis_that_is_always_empty():
+    check(lambda x: tf.transpose(x[:0, ::-1][::-2]), f32(2, N), opsets=(11, 18), flags=["--no-optimize"])
+
+
+def test_matrix_product_without_terms_broadcasts_at_run_time():
+    check(tf.matmul, f32(Dim("one", 3, 1, 1), 2, E), f32(3, E, 4), opsets=OPSETS)
+    check(tf.matmul, f32(Dim("one", 3, 1, 1), E, E), f32(3, E, 4))
+    check(tf.matmul, f32(2, E), f32(N + 1, E, 4), opsets=OPSETS)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("reduce", [tf.reduce_sum, tf.reduce_max, tf.reduce_mean])
+def test_reducing_an_empty_tensor_over_no_axes(reduce, keepdims):
+    axes = given(np.int32([1]), np.int32([]), np.int32([]))
+    check(lambda x, axes: reduce(x, axes, keepdims), f32(E, 3), axes)
+
+
+def test_mean_of_nothing_for_tensorrt():
+    check(lambda x: tf.reduce_mean(x, 1), f32(N, E), flags=["--target", "tensorrt"])
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_statistics_of_a_batch_norm_on_an_empty_batch(is_training):
+    def normalize(x, statistic):
+        operands = dict.fromkeys(["scale", "offset", "mean", "variance"], statistic)
+        return list(tf.raw_ops.FusedBatchNormV3(x=x, **operands, is_training=is_training)[:3])
+
+    check(normalize, f32(E, 2, 2, 3), f32(3, lo=0.5, hi=2), warns="training mode" if is_training else None)
+
+
+def test_inferred_size_beside_a_computed_zero():
+    def flatten(x):
+        shape = tf.shape(x)
+        return tf.reshape(x, [shape[0] * shape[1], -1]), tf.reshape(x, [2 * shape[0] * shape[1], -1])[:, :1]
+
+    check(flatten, f32(E, Dim("one", 3, 1, 2), 4), opsets=OPSETS)
+    check(lambda x, y: tf.reshape(x, [tf.shape(y)[0], -1]), f32(E, 2, 3), f32(E), opsets=OPSETS)
+
+
+def pooled_features(x):
+    for _ in range(2):
+        x = tf.nn.conv2d(tf.nn.max_pool2d(x, 2, 2, "VALID"), np.full([3, 3, 2, 2], 0.1, np.float32), 1, "SAME")
+    return x
+
+
+def test_image_that_a_pool_empties_stops_the_run():
+    model = check(pooled_features, f32(N, Dim("height", 4, 5, 9), W + 3, 2), opsets=OPSETS, max_ops={"Slice": 0})
+    too_small = np.ones([1, 3, 8, 2], np.float32)
+    assert pooled_features(too_small).shape == (1, 0, 2, 2)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    with pytest.raises(Exception, match="needs_shape_at_least_0x4x4x0"):
+        session.run(None, {model.graph.input[0].name: too_small})
+
+
+def test_image_that_is_joined_with_its_pooled_form_has_no_guard():
+    def join(x):
+        features = tf.nn.conv2d(tf.nn.max_pool2d(x, 2, 2, "VALID"), kernel, 1, "SAME")
+        return tf.concat([x, tf.image.resize(features, tf.shape(features)[1:3] * 2, "nearest")], 3)
+
+    kernel = const(f32(3, 3, 2, 2))
+    check(join, f32(N, 2 * H, 2 * W, 2), max_ops={"Shape": 0})

@@ -147,3 +147,13 @@ def test_a_loop_reads_the_result_of_a_lossless_pair_of_casts():
         return tf.while_loop(lambda i, y: i < count, lambda i, y: (i + 1, tf.where(again, y, step)), (0, x))[1]
 
     check(fn, np.array(False), f32(N), np.array(2, np.int32), flags=["--no-optimize"])
+
+
+@pytest.mark.parametrize("spec", [f64, i32])
+def test_relu_before_a_clip(spec):
+    def run(x):
+        return tf.raw_ops.ClipByValue(
+            t=tf.nn.relu(x), clip_value_min=tf.cast(-1, x.dtype), clip_value_max=tf.cast(1, x.dtype)
+        )
+
+    check(run, spec(N, 3), flags=["--no-optimize"])

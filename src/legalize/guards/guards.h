@@ -8,6 +8,8 @@
 
 namespace tf2onnx {
 
+// TensorFlow infers a convolution's groups from depths that may be known only at run time.
+void GuardGroups(Graph& graph, const Target& target);
 void GuardEmptyTensors(Graph& graph, const Target& target);
 void GuardNotANumber(Graph& graph, const Target& target);
 

@@ -1,0 +1,181 @@
+#include "legalize/guards/guards.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/onnx_ops.h"
+#include "legalize/guards/context.h"
+#include "rewrite/patterns.h"
+
+namespace tf2onnx {
+namespace {
+
+// Inputs of LSTM and GRU.
+constexpr size_t kLengths = 4;
+constexpr size_t kInitialHidden = 5;
+constexpr size_t kInitialCell = 6;
+
+// LSTM and GRU abort the process on an empty batch, so that gets one row of zeros, whose results are cut off.
+void LendRow(Node& node, const GuardContext& context) {
+  if (!context.MayLack(node.input(0), 1)) return;
+  Builder b(node, context.target());
+  Value* rows = Sizes(b, node.input(0), 1, 2);
+  Value* pads = b.Int64(b.Equal(rows, b.Vector({-1, -1, -1, -1, 0, -1})));
+  for (const size_t index : {size_t{0}, kLengths, kInitialHidden, kInitialCell}) {
+    Value* x = node.input(index);
+    if (x != nullptr) node.SetInput(index, b.Pad(x, index == kLengths ? b.Slice(pads, 0, 3, 5) : pads));
+  }
+  for (Value* result : node.outputs()) {
+    const int64_t batch_axis = result->index() == 0 ? 2 : 1;
+    Shape padded = result->type().shape.value_or(UnknownShape(batch_axis + 2));
+    padded[batch_axis] = Dim::Unknown();
+    context.Repair(result, padded, [&](Builder& after) { return after.Slice(result, batch_axis, 0, rows); });
+  }
+}
+
+// These divide by the size of their input. An empty axis gets one element, which is cut off the result.
+void LendElements(Node& node, const GuardContext& context) {
+  Value* x = node.input(0);
+  Value* result = node.output();
+  if (!x->has_rank() || !result->has_rank()) return;
+  Ints axes;
+  Ints triggers(x->rank(), -1);
+  Shape padded = result->shape();
+  const bool is_dft = node.Is("DFT");
+  // Half a spectrum is never longer than its signal, so the cut leaves a one-sided DFT whole.
+  for (const int64_t axis : is_dft ? Iota(0, x->rank() - 1) : Iota(2, x->rank())) {
+    if (!context.MayBeZero(x->dim(axis))) continue;
+    axes.push_back(axis);
+    triggers[axis] = 0;
+    padded[axis] = Dim::Unknown();
+  }
+  if (axes.empty()) return;
+  Builder b(node, context.target());
+  Value* sizes = b.ShapeOf(x);
+  node.SetInput(0, b.Pad(x, {b.Vector(Ints(x->rank(), 0)), b.Int64(b.Equal(sizes, b.Vector(triggers)))}));
+  context.Repair(result, padded, [&](Builder& after) {
+    Value* ends = after.Gather(sizes, after.Vector(axes));
+    return after.Op("Slice", {result, after.Vector(Ints(axes.size(), 0)), ends, after.Vector(axes)});
+  });
+}
+
+// GRU aborts on a sequence of no steps, unless it is told the lengths.
+void StateLengths(Node& node, const GuardContext& context) {
+  Value* x = node.input(0);
+  if (node.input(kLengths) != nullptr || !context.MayLack(x, 0)) return;
+  Builder b(node, context.target());
+  Values inputs = node.inputs();
+  inputs.resize(std::max(inputs.size(), kLengths + 1));
+  inputs[kLengths] = b.Expand(b.Cast(Sizes(b, x, 0, 1), DType::kInt32), Sizes(b, x, 1, 2));
+  node.SetInputs(inputs);
+}
+
+// ONNX leaves the mean of nothing open, and the runtime's is 0.
+void MakeEmptyMeanNaN(Node& node, const GuardContext& context) {
+  Value* x = node.input(0);
+  Value* mean = node.output();
+  const std::optional<Ints> axes = node.input(1) ? node.input(1)->ConstantInts() : std::nullopt;
+  if (x->has_rank()) {
+    const auto is_harmless = [&](int64_t axis) {
+      const auto hides_mean = [&](const Use& use) {
+        return IsBroadcasting(use.user->op()) && use.user->output()->has_rank() &&
+               VanishesWith(use.user->output()->shape(), x->dim(axis));
+      };
+      return !context.MayBeZero(x->dim(axis)) || std::ranges::all_of(mean->uses(), hides_mean);
+    };
+    if (std::ranges::all_of(axes && !axes->empty() ? *axes : Iota(0, x->rank()), is_harmless)) return;
+  }
+  context.Repair(mean, mean->type().shape, [&](Builder& b) {
+    return b.Where(b.Equal(b.SizeOf(x), 0), std::numeric_limits<double>::quiet_NaN(), mean);
+  });
+}
+
+// Given no axes, the runtime reduces an empty tensor over all of them. So a new first axis is always among them.
+void KeepAxesNonEmpty(Node& node, const GuardContext& context) {
+  Value* x = node.input(0);
+  Value* axes = node.input(1);
+  if (!node.attrs().Bool("noop_with_empty_axes", false) || axes == nullptr || !context.MayLack(axes, 0)) return;
+  if (x->has_rank() && std::ranges::none_of(x->shape(), [&](const Dim& dim) { return context.MayBeZero(dim); })) return;
+  Builder b(node, context.target());
+  node.SetInputs({b.Unsqueeze(x, {0}), b.Vector({0, b.Add(axes, 1)})});
+  if (!node.attrs().Bool("keepdims", true)) return;
+  Value* result = node.output();
+  std::optional<Shape> longer = result->type().shape;
+  if (longer) longer->insert(longer->begin(), 1);
+  context.Repair(result, longer, [&](Builder& after) { return after.Squeeze(result, {0}); });
+}
+
+// A convolution in `x.dim(1) / weights.dim(1)` groups. Each group meets all the filters, and keeps its own share.
+Value* ConvolveInAnyGroups(const Node& conv, Builder& b) {
+  Value* x = conv.input(0);
+  Value* depth = b.DimOf(conv.input(1), 1);
+  Value* groups = b.Div(b.DimOf(x, 1), depth);
+  Values inputs = conv.inputs();
+  inputs[0] = b.Reshape(x, {b.Mul(b.DimOf(x, 0), groups), depth, b.ShapeOf(x, 2)});
+  Value* y = b.Op("Conv", inputs, conv.attrs());
+  Value* filters = b.DimOf(y, 1);
+  Value* channels = b.Range(0, filters);
+  Value* shares = b.Add(b.Mul(b.Div(b.Mul(channels, groups), filters), filters), channels);
+  return b.Gather(b.Reshape(y, {b.DimOf(x, 0), b.Mul(groups, filters), b.ShapeOf(y, 2)}), shares, 1);
+}
+
+// Whether `x` holds no NaN, or along `axis` only NaN where it holds one.
+bool HasNoStrayNaN(const Value* x, int64_t axis) {
+  const Node* source = x->producer();
+  if (source == nullptr) return false;
+  if (source->Is("Cast")) return !IsFloat(source->input(0)->dtype()) && source->input(0)->dtype() != DType::kString;
+  return source->Is("Softmax") && x->has_rank() &&
+         NormalizeAxis(source->attrs().Int("axis", -1), x->rank()) == NormalizeAxis(axis, x->rank());
+}
+
+}  // namespace
+
+void GuardGroups(Graph& graph, const Target& target) {
+  if (target.runtime() != Runtime::kOnnxRuntime) return;
+  for (Node* node : graph.NodesWithRegions()) {
+    if (!node->Is("Conv") || node->attrs().Int("group", 1) != 1) continue;
+    Value* x = node->input(0);
+    Value* weights = node->input(1);
+    if (!x->has_rank() || !weights->has_rank() || x->dim(1) == weights->dim(1) || weights->dim(0) == 1) continue;
+    Builder b(*node, target);
+    const size_t first_value = graph.NextValueId();
+    const auto plain = [&](Builder& inner) {
+      return inner.Opaque("Conv", node->inputs(), node->attrs(), {node->output()->type()})->outputs();
+    };
+    const auto grouped = [&](Builder& inner) { return Values{ConvolveInAnyGroups(*node, inner)}; };
+    ReplaceNode(*node, b.If(b.Equal(b.DimOf(x, 1), b.DimOf(weights, 1)), plain, grouped), first_value);
+  }
+}
+
+void GuardEmptyTensors(Graph& graph, const Target& target) {
+  const GuardContext context(graph, target);
+  const bool is_onnx_runtime = target.runtime() == Runtime::kOnnxRuntime;
+  std::vector<Node*> pools;
+  for (Node* node : graph.NodesWithRegions()) {
+    if (node->Is("ReduceMean") && IsFloat(node->output()->dtype())) MakeEmptyMeanNaN(*node, context);
+    if (!is_onnx_runtime) continue;
+    if (node->Is("LSTM") || node->Is("GRU")) LendRow(*node, context);
+    if (node->Is("GRU")) StateLengths(*node, context);
+    if (node->Is("DFT") || node->Is("InstanceNormalization")) LendElements(*node, context);
+    if (node->Is("MatMul")) GuardMatMul(*node, context);
+    if (node->Is("MaxPool") || node->Is("AveragePool")) pools.push_back(node);
+    if (IsReduction(node->op())) KeepAxesNonEmpty(*node, context);
+  }
+  GuardPools(pools, graph, context);
+}
+
+// TensorFlow's search starts from the type's finite limit, which NaN never beats. The runtime's starts from the first
+// element, so nothing beats a NaN there.
+void GuardNotANumber(Graph& graph, const Target& target) {
+  if (target.runtime() != Runtime::kOnnxRuntime) return;
+  for (Node* node : graph.NodesWithRegions()) {
+    if (!node->Is("ArgMax") && !node->Is("ArgMin")) continue;
+    Value* x = node->input(0);
+    if (!IsFloat(x->dtype()) || HasNoStrayNaN(x, node->attrs().Int("axis", 0))) continue;
+    Builder b(*node, target);
+    const double limit = node->Is("ArgMax") ? LowestOf(x->dtype()) : HighestOf(x->dtype());
+    node->SetInput(0, b.Where(node->Is("ArgMax") ? b.Greater(x, limit) : b.Less(x, limit), x, limit));
+  }
+}
+
+}  // namespace tf2onnx

@@ -1,0 +1,108 @@
+// MatMul on empty operands.
+
+#include <algorithm>
+
+#include "legalize/guards/context.h"
+#include "legalize/moved_transposes.h"
+
+namespace tf2onnx {
+namespace {
+
+bool MovesFirstAxisIntoMatrix(const Ints& perm) {
+  return std::equal(perm.begin(), perm.end() - 2, Iota(1, std::ssize(perm)).begin());
+}
+
+// Whether the product may have a longer batch than its left operand, and no more axes.
+bool MayStretchLeftBatch(const Value* left, const Value* right) {
+  if (!left->has_rank() || !right->has_rank() || left->rank() < right->rank()) return false;
+  return std::ranges::any_of(Iota(-right->rank(), -2), [&](int64_t axis) {
+    return right->dim(axis) != 1 && !left->dim(axis).IsAtLeast(2) && !IsBroadcastOf(left->dim(axis), right->dim(axis));
+  });
+}
+
+// Where its sums have no terms, MatMul zeroes the first matrix of its result and leaves the others uninitialized. It
+// also takes its right operand for a single matrix, and forgets its batch.
+void ZeroEmptySums(Node& node, const GuardContext& context) {
+  Value* left = node.input(0);
+  Value* right = node.input(1);
+  Value* product = node.output();
+  Shape lengths;  // Each describes the number of terms.
+  if (left->has_rank()) lengths.push_back(left->dim(-1));
+  if (right->has_rank()) lengths.push_back(right->dim(right->rank() == 1 ? 0 : -2));
+  const bool is_one_matrix = lengths.size() == 2 && left->rank() <= right->rank() && right->rank() <= 2;
+  if (is_one_matrix || !std::ranges::all_of(lengths, [&](const Dim& length) { return context.MayBeZero(length); })) {
+    return;
+  }
+  const bool may_lose_batch = MayStretchLeftBatch(left, right);
+  const auto hides_sums = [&](const Dim& length) {
+    return product->has_rank() && VanishesWith(product->shape(), length);
+  };
+  if (!may_lose_batch && std::ranges::any_of(lengths, hides_sums)) return;
+  std::optional<Shape> actual = product->type().shape;
+  for (size_t i = 0; may_lose_batch && actual && i + 2 < actual->size(); ++i) (*actual)[i] = Dim::Unknown();
+  context.Repair(product, actual, [&](Builder& b) {
+    Value* is_empty = b.Equal(b.SizeOf(left), 0);
+    return b.Where(may_lose_batch ? b.Expand(is_empty, {Sizes(b, right, 0, -2), 1, 1}) : is_empty, 0, product);
+  });
+}
+
+// The runtime fuses a Transpose that makes the first axis one of the matrix's, and then divides by its size.
+void KeepBatchTransposesOut(Node& node, const GuardContext& context) {
+  const int64_t rank = node.input(0)->rank();
+  if (rank < 3 || node.input(1)->rank() != rank) return;
+  for (const size_t index : {0, 1}) {
+    Value* x = node.input(index);
+    const auto may_divide_by_zero = [&](const Ints& perm) {
+      return MovesFirstAxisIntoMatrix(perm) && context.MayBeZero(x->dim(perm.back() == 0 ? -1 : -2));
+    };
+    Builder b(node, context.target());
+    if (MayArriveTransposed(x, may_divide_by_zero)) node.SetInput(index, StopTransposes(x, b));
+  }
+}
+
+// MatMul cannot broadcast a batch of one to a batch of none, so such an operand is cut to the size of the other.
+void BroadcastToEmptyBatch(Node& node, const GuardContext& context) {
+  const int64_t rank = std::max(node.input(0)->rank(), node.input(1)->rank());
+  const auto is_unit = [](const Value* x, int64_t axis) { return x->rank() < -axis || x->dim(axis) == 1; };
+  std::vector<std::pair<size_t, int64_t>> stretched;  // An operand, and an axis counted from the end.
+  for (const int64_t axis : Iota(-rank, -2)) {
+    for (const size_t index : {0, 1}) {
+      const Value* other = node.input(1 - index);
+      if (is_unit(node.input(index), axis) && !is_unit(other, axis) && context.MayBeZero(other->dim(axis))) {
+        stretched.emplace_back(index, axis);
+      }
+    }
+  }
+  if (stretched.empty() || node.input(0)->rank() == 1 || node.input(1)->rank() == 1) return;
+
+  Builder b(node, context.target());
+  Value* left = node.input(0);
+  if (left->rank() == rank &&
+      std::ranges::all_of(Iota(-rank, -2), [&](int64_t axis) { return is_unit(node.input(1), axis); })) {
+    // The kernel takes the left operand as one tall matrix, unless a Transpose was fused into it.
+    const bool has_equal_ranks = node.input(1)->rank() == rank;
+    const auto is_fused = [&](const Ints& perm) {
+      return MovesFirstAxisIntoMatrix(perm)
+                 ? has_equal_ranks
+                 : std::equal(perm.begin(), perm.end() - 2, Iota(0, rank).begin()) && perm.back() == rank - 2;
+    };
+    if (MayArriveTransposed(left, is_fused)) node.SetInput(0, StopTransposes(left, b));
+    if (!has_equal_ranks || !MayArriveTransposed(node.input(1), is_fused)) return;
+  }
+  for (const auto& [index, axis] : stretched) {
+    Value* x = b.Unsqueeze(node.input(index), Iota(0, rank - node.input(index)->rank()));
+    node.SetInput(index, b.Slice(x, axis, 0, Sizes(b, node.input(1 - index), axis, axis + 1)));
+  }
+}
+
+}  // namespace
+
+void GuardMatMul(Node& node, const GuardContext& context) {
+  if (node.input(0)->has_rank() && node.input(1)->has_rank()) {
+    KeepBatchTransposesOut(node, context);
+    BroadcastToEmptyBatch(node, context);
+  }
+  ZeroEmptySums(node, context);
+}
+
+}  // namespace tf2onnx
