@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras.src.layers.rnn import legacy_cells as cells
 
-from harness import N, T, check, check_keras, check_v1, const, f32, given, i32
+from harness import Dim, N, T, check, check_keras, check_v1, const, f32, given, i32, tensor
 
 FEATURES, UNITS = 3, 4
 UNGUARDED = ["--disable-pass", "guard-empty-tensors"]
@@ -35,8 +35,8 @@ def check_layer(k, recurrent, states=0, masked=False, **options):
         masks = [MASK, MASK[:1, :1], MASK[3:4, :2]]
         shapes = [lambda m: (*m.shape, FEATURES), *[lambda m: (len(m), UNITS)] * states]
         specs = [
-            given(*(const(f32(*shape(m))) for m in masks), shape=list(tensor.shape))
-            for shape, tensor in zip(shapes, inputs, strict=False)
+            given(*(const(f32(*shape(m))) for m in masks), shape=list(each.shape))
+            for shape, each in zip(shapes, inputs, strict=False)
         ]
         specs.append(given(*masks, shape=[None, None]))
     outputs = recurrent(inputs[0], **arguments)
@@ -238,11 +238,12 @@ def cudnn_reference(mode, directions, weights, x, h0, c0, lengths):
         ("CudnnRNNV3", "rnn_relu", 2, True),
     ],
 )
-def test_cudnn_rnn(op, mode, directions, time_major):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_cudnn_rnn(op, mode, directions, time_major, dtype):
     gates, count, random = {"lstm": 4, "gru": 3}.get(mode, 1), 2 * directions, np.random.default_rng(0)
     weights = [
         [
-            random.uniform(-0.5, 0.5, shape).astype(np.float32)
+            random.uniform(-0.5, 0.5, shape).astype(dtype)
             for shape in (
                 (gates, UNITS, FEATURES if i < directions else UNITS * directions),
                 (gates, UNITS, UNITS),
@@ -270,8 +271,10 @@ def test_cudnn_rnn(op, mode, directions, time_major):
         lengths = lengths if op == "CudnnRNNV3" else tf.fill(lengths.shape, len(x))
         return cudnn_reference(mode, directions, weights, x, h, c, lengths)[:used]
 
-    state = f32(count, N, UNITS)
-    check(fn, f32(T, N, FEATURES), state, state, i32(N, lo=0, hi=T + 1), reference=reference, max_ops=fused(2))
+    options = {"max_ops": fused(2)} if dtype == "float32" else {"opsets": (11, 18), "rtol": 1e-12, "atol": 1e-12}
+    batch = Dim("B", 3, 1, 0, 2)
+    x, state = tensor(dtype, T, batch, FEATURES), tensor(dtype, count, batch, UNITS)
+    check(fn, x, state, state, i32(batch, lo=0, hi=T + 1), reference=reference, **options)
 
 
 @pytest.mark.parametrize("options", [{}, {"merge_repeated": True}, {"merge_repeated": True, "blank_index": 1}])

@@ -136,6 +136,44 @@ std::vector<RecurrentLayer> CudnnLayers(OpContext& op, int64_t features, int64_t
   return layers;
 }
 
+// The next states of a layer from CudnnLayers, given the input's and the hidden state's terms of every gate.
+Values CudnnStep(Builder& b, const RecurrentLayer& layer, Value* from_input, Value* from_hidden, const Values& old) {
+  const auto sigmoid = [&](Value* sum) { return b.Op("Sigmoid", {sum}); };
+  if (layer.op == "RNN")
+    return {b.Op(layer.attrs.Has("activations") ? "Relu" : "Tanh", {b.Add(from_input, from_hidden)})};
+  if (layer.op == "LSTM") {
+    const Values gates = EqualParts(b, b.Add(from_input, from_hidden), 4);
+    Value* kept = b.Mul(sigmoid(gates[2]), old[1]);
+    Value* cell = b.Add(kept, b.Mul(sigmoid(gates[0]), b.Op("Tanh", {gates[3]})));
+    return {b.Mul(sigmoid(gates[1]), b.Op("Tanh", {cell})), cell};
+  }
+  const Values x = EqualParts(b, from_input, 3);
+  const Values h = EqualParts(b, from_hidden, 3);
+  Value* candidate = b.Op("Tanh", {b.Add(x[2], b.Mul(sigmoid(b.Add(x[1], h[1])), h[2]))});
+  return {b.Add(b.Mul(sigmoid(b.Add(x[0], h[0])), b.Sub(old[0], candidate)), candidate)};
+}
+
+// AddRecurrentLayer as a loop, because ONNX Runtime has no float64 recurrent layers.
+RecurrentResults AddCudnnLoop(Builder& b, const RecurrentLayer& layer, Value* x, Value* lengths) {
+  const Values biases = EqualParts(b, b.Unsqueeze(layer.bias, {0}), 2);
+  Value* w = b.Transpose(layer.w, {1, 0});
+  Value* r = b.Transpose(layer.r, {1, 0});
+  Value* steps = b.DimOf(x, 0);
+  Values outputs = b.Loop(steps, nullptr, layer.initial, [&](Builder& in, Value* step, const Values& old) {
+    if (layer.is_reversed) step = in.Sub(in.Sub(steps, 1), step);
+    Value* from_input = in.Add(in.MatMul(in.Gather(x, step), w), biases[0]);
+    Values next = CudnnStep(in, layer, from_input, in.Add(in.MatMul(old[0], r), biases[1]), old);
+    if (!lengths) return LoopStep{next, {next[0]}};
+    Value* is_inside = in.Unsqueeze(in.Less(step, in.Int64(lengths)), {1});
+    Value* output = in.Where(is_inside, next[0], 0);
+    for (size_t i = 0; i < next.size(); ++i) next[i] = in.Where(is_inside, next[i], old[i]);
+    return LoopStep{next, {output}};
+  });
+  Value* sequence = b.Reshape(outputs.back(), {b.ShapeOf(x, 0, 2), b.DimOf(r, 0)});
+  outputs.pop_back();
+  return {layer.is_reversed ? b.Slice(sequence, 0, -1, INT64_MIN, -1) : sequence, outputs};
+}
+
 Values CudnnRnn(OpContext& op) {
   constexpr int64_t kMostLayers = 1024;
   Builder& b = op.builder();
@@ -150,6 +188,7 @@ Values CudnnRnn(OpContext& op) {
   const int64_t hidden = StaticDim(states[0], 2, "the number of units");
   const int64_t count = StaticDim(states[0], 0, "the number of layers");
   if (count == 0 || count > kMostLayers || count % directions != 0) Refuse("the state has ", count, " layers");
+  // TensorFlow asks cuDNN at run time where the parameters of these two forms lie.
   const std::string& input_mode = op.String("input_mode");
   if (input_mode == "skip_input" || (input_mode == "auto_select" && features == hidden)) {
     Refuse("skipping the input projection is not supported");
@@ -157,15 +196,15 @@ Values CudnnRnn(OpContext& op) {
   if (has_lengths && op.Int("num_proj") != 0) Refuse("num_proj is not supported");
   if (op.Bool("is_training") && op.Float("dropout") > 0 && count > directions)
     Refuse("dropout between layers is random");
-  if (x->dtype() == DType::kFloat64) Refuse("ONNX Runtime has no float64 recurrent layers");
 
+  const auto add_layer = x->dtype() == DType::kFloat64 ? AddCudnnLoop : AddRecurrentLayer;
   Value* lengths = has_lengths ? op.Input(4) : nullptr;
   std::vector<RecurrentLayer> layers = CudnnLayers(op, features, hidden, count, directions);
   std::vector<Values> finals(states.size());
   Values sequences;
   for (int64_t i = 0; i < count; ++i) {
     for (Value* state : states) layers[i].initial.push_back(b.Gather(state, i));
-    const RecurrentResults results = AddRecurrentLayer(b, layers[i], x, lengths);
+    const RecurrentResults results = add_layer(b, layers[i], x, lengths);
     for (size_t s = 0; s < states.size(); ++s) {
       Value* last = results.finals[s];
       if (lengths && !IsZeros(layers[i].initial[s])) {
@@ -210,7 +249,9 @@ void RegisterRecurrentOps(Registry& registry) {
   registry.Add({"BlockLSTM", "BlockLSTMV2"}, BlockLstm);
   registry.Add("GRUBlockCell", GruBlockCell);
   registry.Add({"CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"}, CudnnRnn)
-      .Limits("Refused: float64, `skip_input`, `num_proj`, dropout in training, and reading the reserved outputs.");
+      .Limits(
+          "Refused: `skip_input` and `num_proj`, whose parameter layouts only cuDNN knows, dropout in training, and "
+          "reading the reserved outputs.");
   registry.Add("CTCGreedyDecoder", CtcGreedyDecoder).Since(11);
 }
 
