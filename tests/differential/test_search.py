@@ -31,6 +31,27 @@ def test_unique_slices(x, axis):
     check(lambda x: (raw.UniqueV2(x=x, axis=[axis]), raw.UniqueWithCountsV2(x=x, axis=[axis])), x)
 
 
+@pytest.mark.parametrize("dtype", [tf.int32, tf.float32, tf.string])
+def test_unique_along_a_run_time_axis(dtype):
+    def fn(x, axis):
+        return raw.UniqueV2(x=x, axis=axis), raw.UniqueWithCountsV2(x=x, axis=axis)
+
+    choices = ["a", "a", "a", ""] if dtype == tf.string else [1, 1, 1, 2]
+    x = tensor(dtype, Dim("A", 9, 1, 2, 0, 3), Dim("B", 2, 9, 1, 2, 0), Dim("C", 1, 2, 9, 2, 2), choices=choices)
+    check(fn, x, given([0], [1], [-1], [0], [0]), opsets=(11, 18))
+
+
+def test_unique_of_unknown_rank():
+    x = given([3, 1, 3], [[1, 2, 1], [3, 4, 3]], shape=None)
+    check(lambda x: raw.UniqueV2(x=x, axis=[-1]), x)
+    check(lambda x, axis: raw.UniqueV2(x=x, axis=axis), x, given(np.int32([]), [1]))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_unique_slices_of_nothing(axis):
+    check(lambda x: raw.UniqueWithCountsV2(x=x, axis=[axis]), f32(Dim("A", 0, 3, 0), Dim("B", 2, 0, 0)))
+
+
 def test_list_diff():
     def fn(x, y):
         return raw.ListDiff(x=x, y=y)
@@ -48,6 +69,10 @@ def test_invert_permutation():
 @pytest.mark.parametrize("shape", [(), (M,)])
 def test_unravel_index(shape):
     check(tf.unravel_index, i32(*shape, lo=0, hi=24), given([2, 3, 4], [6, 1, 5]))
+
+
+def test_unravel_index_into_any_rank():
+    check(tf.unravel_index, given([5, 23], 7, [0]), given([2, 3, 4], [9], [5, 2]), opsets=(11, 18))
 
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.uint8, tf.int32, tf.int64])
@@ -98,3 +123,9 @@ def test_search_sorted(length):
         return tf.searchsorted(x, values), tf.searchsorted(x, values, "right", tf.int64)
 
     check(fn, f32(N, length, choices=[0, 1]), f32(N, 20, choices=[-1, 0, 1, 2, 2.5, 3, 20, 99, np.nan]))
+
+
+def test_search_sorted_of_unknown_rank():
+    check(
+        lambda x, y: raw.LowerBound(sorted_inputs=x, values=y), given([[0.0, 0.5]], shape=None), f32(1, E, shape=None)
+    )

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from harness import Dim, M, N, boolean, check, f32, given, i32, i64, op_counts, string, tensor, u8
+from harness import Dim, M, N, boolean, check, const, f32, given, i32, i64, op_counts, string, tensor, u8
 
 raw = tf.raw_ops
 E = Dim("E", 2, 0, 1)
@@ -163,6 +163,17 @@ def test_batched_gather(indices, axis, batch_dims):
     check(fn, f32(N, 3, 4, 5), i32(*indices, lo=0, hi=3))
 
 
+@pytest.mark.parametrize("batch_dims", [1, 2, -1])
+@pytest.mark.parametrize("loose", [{}, {"shape": None}], ids=["ranked", "unranked"])
+def test_batched_gather_along_a_run_time_axis(batch_dims, loose):
+    def fn(x, i, axis):
+        return [raw.GatherV2(params=x, indices=i, axis=each, batch_dims=batch_dims) for each in (axis, 2)]
+
+    batch, picks = Dim("B", 2, 1, 0, 2, 3), Dim("P", 2, 1, 3, 0, 2)
+    inputs = f32(batch, 3, 4, 5, **loose), i32(batch, 3, picks, lo=0, hi=3, **loose), given(2, -1, 3, -2, 3)
+    check(fn, *inputs, opsets=(11, 18))
+
+
 @pytest.mark.parametrize("indices", [(2,), (E, 1), (N, M, 3), (N, 0)])
 def test_gather_nd(indices):
     check(tf.gather_nd, f32(L, 3, 4), i32(*indices, lo=0, hi=3))
@@ -205,3 +216,21 @@ def test_band_part_zeroes_what_is_not_finite():
 
 def test_causal_mask():
     check(lambda x: tf.linalg.band_part(raw.OnesLike(x=x), -1, 0), boolean(N, L, L))
+
+
+def test_moves_along_axes_of_unknown_rank():
+    def fn(x, axes):
+        return [
+            tf.roll(x, [1, -5, 3], [0, -1, 0]),
+            tf.roll(x, [2, 1], axes),
+            tf.reverse_sequence(x, tf.range(tf.shape(x)[0]), seq_axis=1, batch_axis=0),
+            [tf.one_hot(x, 3, axis=axis) for axis in (0, 1, 2)],
+        ]
+
+    arrays = [const(i32(*shape, lo=0, hi=4)) for shape in [(3, 4), (2, 3, 2, 3), (0, 2, 2)]]
+    check(fn, given(*arrays), given([0, 1], [-1, 2], [1, 0]), opsets=(11, 18))
+
+
+def test_pads_tell_an_unknown_rank():
+    pads = [[2, 1], [0, 2]]
+    check(lambda x, y: (tf.pad(x, pads, "SYMMETRIC"), tf.pad(y, pads)), f32(L, 4, shape=None), string(E, 2, shape=None))

@@ -1,6 +1,10 @@
 // Ops that find, rank or tell apart elements.
 
+#include <algorithm>
+#include <optional>
+
 #include "lower/registry.h"
+#include "lower/shared/axis_view.h"
 #include "lower/shared/indexing.h"
 #include "lower/shared/scatter.h"
 
@@ -15,27 +19,41 @@ Values Where(OpContext& op) {
 
 // ONNX's Unique of the slices along the first axis, in order of appearance: the slices, their first positions, each
 // slice's number and their counts.
+Values UniqueNode(Builder& b, Value* x) {
+  if (x->rank() == 1) return b.MultiOp("Unique", {x}, {{"sorted", 0}}, 4);
+  const auto of_something = [&](Builder& in) { return in.MultiOp("Unique", {x}, {{"sorted", 0}, {"axis", 0}}, 4); };
+  if (std::ranges::all_of(x->shape(), [](const Dim& size) { return size.IsAtLeast(1); })) return of_something(b);
+  // Given an axis and no elements, ONNX Runtime takes the process down. Empty slices are all alike.
+  return b.If(b.Greater(b.SizeOf(x), 0), of_something, [&](Builder& in) -> Values {
+    Value* count = in.DimOf(x, 0);
+    Value* first = in.Fill({in.Min(count, 1)}, DType::kInt64, 0);
+    return {in.Slice(x, 0, 0, 1), first, in.Fill({count}, DType::kInt64, 0), in.Add(first, count)};
+  });
+}
+
+// UniqueNode for any values.
 Values UniqueRows(Builder& b, Value* x) {
-  const auto unique = [&](Value* rows) {
-    Attrs attrs = {{"sorted", 0}};
-    if (rows->rank() > 1) attrs.Set("axis", 0);
-    return b.MultiOp("Unique", {rows}, attrs, 4);
-  };
-  if (!IsFloat(x->dtype())) return unique(x);
+  if (!IsFloat(x->dtype())) return UniqueNode(b, x);
   // NaN equals nothing, and breaks the runtime's ordered map. Each slice that holds one gets a number of its own.
   Value* is_nan = b.Op("IsNaN", {x});
-  Value* numbers = unique(b.Where(is_nan, 0, x))[2];
-  Values results = unique(b.Where(AnyAlong(b, is_nan, Iota(1, x->rank())), b.Sub(-1, RowIndices(b, x)), numbers));
+  Value* numbers = UniqueNode(b, b.Where(is_nan, 0, x))[2];
+  Values results =
+      UniqueNode(b, b.Where(AnyAlong(b, is_nan, Iota(1, x->rank())), b.Sub(-1, RowIndices(b, x)), numbers));
   results[0] = b.Gather(x, results[1]);
   return results;
 }
 
 Values Unique(OpContext& op) {
   Builder& b = op.builder();
-  const Ints axes = op.inputs().size() > 1 ? op.ConstantInts(1, "axis") : Ints{};
-  Value* x = axes.empty() ? Flattened(b, op.Input(0)) : MoveAxis(b, op.Input(0), axes[0], 0);
+  // Without an axis, the input is a vector.
+  const bool has_axis = op.inputs().size() > 1 && StaticSize(op.Input(1)) != 0;
+  Value* input = has_axis ? op.Input(0) : Flattened(b, op.Input(0));
+  Value* axis = has_axis ? b.Gather(b.Vector({op.Input(1), 0}), 0) : b.Int(0);
+  const std::optional<Ints> known = input->has_rank() ? axis->ConstantInts() : std::nullopt;
+  const AxisView view(b, input, known ? Operand(known->front()) : axis);
+  Value* x = MoveAxis(b, view.Enter(input), view.axis(), 0);
   const Values unique = UniqueRows(b, x);
-  Values results = {axes.empty() ? unique[0] : MoveAxis(b, unique[0], 0, axes[0]),
+  Values results = {view.Leave(MoveAxis(b, unique[0], 0, view.axis())),
                     b.Cast(b.Assume(unique[2], {x->dim(0)}), op.OutputType(1))};
   if (op.output_count() > 2) results.push_back(b.Cast(unique[3], op.OutputType(2)));
   return results;
@@ -71,7 +89,13 @@ Values InvertPermutation(OpContext& op) {
 
 Values UnravelIndex(OpContext& op) {
   Builder& b = op.builder();
-  return {b.Cast(MoveAxis(b, Coordinates(b, op.Input(0), op.Input(1)), -1, 0), op.OutputType())};
+  Value* positions = op.Input(0);
+  Value* dims = op.Input(1);
+  if (positions->has_rank() && StaticSize(dims)) {
+    return {b.Cast(MoveAxis(b, Coordinates(b, positions, dims), -1, 0), op.OutputType())};
+  }
+  Value* coordinates = b.Transpose(RunTimeCoordinates(b, Flattened(b, positions), Flattened(b, dims)), {1, 0});
+  return {b.Cast(b.Reshape(coordinates, {b.SizeOf(dims), b.ShapeOf(positions)}), op.OutputType())};
 }
 
 // The values and indices of the `k` extremes along the last axis. Like TensorFlow, ONNX puts the lower index first
@@ -131,8 +155,8 @@ Values InTopK(OpContext& op) {
 // Counts, for each value, the elements of its sorted row that precede it.
 Values SearchSorted(OpContext& op) {
   Builder& b = op.builder();
-  Value* sorted = op.Input(0);
-  Value* values = op.Input(1);
+  Value* sorted = b.Assume(op.Input(0), UnknownShape(2));
+  Value* values = b.Assume(op.Input(1), UnknownShape(2));
   const bool counts_equal = op.name() == "UpperBound";
   const auto precedes = [&](Builder& in, Value* element, Value* value) {
     return counts_equal ? in.Not(in.Less(value, element)) : in.Less(element, value);
@@ -166,12 +190,14 @@ Values SearchSorted(OpContext& op) {
 
 void RegisterSearchOps(Registry& registry) {
   registry.Add("Where", Where);
-  registry.Add({"Unique", "UniqueWithCounts"}, Unique).Since(11);
-  registry.Add({"UniqueV2", "UniqueWithCountsV2"}, Unique).Since(11).Limits("The axis must be constant.");
+  registry.Add({"Unique", "UniqueWithCounts", "UniqueV2", "UniqueWithCountsV2"}, Unique).Since(11);
   registry.Add("ListDiff", ListDiff);
   registry.Add("InvertPermutation", InvertPermutation);
   registry.Add("UnravelIndex", UnravelIndex);
-  registry.Add({"TopK", "TopKV2"}, TopK).Limits("The result is always sorted. The place of NaN in it is undefined.");
+  registry.Add({"TopK", "TopKV2"}, TopK)
+      .Limits(
+          "The result is always sorted. TensorFlow defines no order for a row that holds NaN, so such a row may "
+          "differ.");
   registry.Add("NthElement", NthElement).Since(11);
   registry.Add({"InTopK", "InTopKV2"}, InTopK).Since(11);
   registry.Add({"LowerBound", "UpperBound"}, SearchSorted);

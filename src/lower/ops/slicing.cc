@@ -4,49 +4,11 @@
 #include <utility>
 
 #include "lower/registry.h"
+#include "lower/shared/axis_view.h"
 #include "lower/shared/indexing.h"
 
 namespace tf2onnx {
 namespace {
-
-// ONNX's axes are attributes. To work along one that is known only at run time, tensors are viewed as
-// [everything before it, the axis, everything after it].
-class AxisView {
- public:
-  AxisView(Builder& b, Value* like, const Operand& axis) : b_(b), like_(like), axis_(axis) {
-    if (axis.value == nullptr) {
-      if (like->has_rank()) axis_ = NormalizeAxis(axis.integer, like->rank());
-      return;
-    }
-    axis_ = b.FloorMod(axis, b.RankOf(like));
-    before_ = b.Slice(b.ShapeOf(like), 0, 0, axis_);
-    after_ = b.Slice(b.ShapeOf(like), 0, b.Add(axis_, 1));
-  }
-
-  // The axis to work along, between Enter and Leave.
-  int64_t axis() const { return is_static() ? axis_.integer : 1; }
-
-  Value* Enter(Value* x) const {
-    if (is_static()) return x;
-    return b_.Reshape(x, {ProductOf(b_, before_), b_.Gather(b_.ShapeOf(x), axis_), ProductOf(b_, after_)});
-  }
-
-  // The axis may have become any number of axes.
-  Value* Leave(Value* x) const {
-    if (is_static()) return x;
-    Value* result = b_.Reshape(x, {before_, b_.ShapeOf(x, 1, -1), after_});
-    return like_->has_rank() && x->has_rank() ? b_.Assume(result, UnknownShape(like_->rank() + x->rank() - 3)) : result;
-  }
-
- private:
-  bool is_static() const { return axis_.value == nullptr; }
-
-  Builder& b_;
-  Value* like_;
-  Operand axis_;
-  Value* before_ = nullptr;
-  Value* after_ = nullptr;
-};
 
 Values ConcatAlong(Builder& b, Values parts, const Operand& axis) {
   if (parts.empty()) Refuse("there is nothing to concatenate");
@@ -189,6 +151,10 @@ bool PadsAtMost(const Value* paddings, int64_t most) {
 // For each axis that `paddings` extends, gathers the positions that `source` gives for -before, ..., length + after.
 Value* PadByGathering(Builder& b, Value* x, Value* paddings,
                       const std::function<Value*(Value*& x, int64_t axis, Value* positions)>& source) {
+  if (const std::optional<int64_t> size = StaticSize(paddings);
+      !x->has_rank() && size && *size <= Value::kMostElements) {
+    x = b.Assume(x, UnknownShape(*size / 2));
+  }
   const std::vector<Operand> amounts = ElementsOf(b, paddings, 2 * x->rank());
   for (int64_t axis = 0; axis < x->rank(); ++axis) {
     Value* before = IntValue(b, amounts[2 * axis]);
@@ -251,6 +217,11 @@ Values ReverseV2(OpContext& op) { return {Reversed(op.builder(), op.Input(0), op
 Values ReverseSequence(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
+  const int64_t last = std::max(op.Int("batch_dim"), op.Int("seq_dim"));
+  if (!x->has_rank() && std::min(op.Int("batch_dim"), op.Int("seq_dim")) >= 0 && last < Value::kMostElements) {
+    Value* reversed = op.LowerAs(op.name(), {MergeTrailingAxes(b, x, last + 1), op.Input(1)})[0];
+    return {b.Reshape(reversed, b.ShapeOf(x))};
+  }
   const int64_t batch = NormalizeAxis(op.Int("batch_dim"), x->rank());
   const int64_t time = NormalizeAxis(op.Int("seq_dim"), x->rank());
   if (batch == time) Refuse("batch_dim and seq_dim are the same axis");
@@ -267,9 +238,28 @@ Values ReverseSequence(OpContext& op) {
   return {b.Transpose(reversed, InversePermutation(perm))};
 }
 
+// Without a rank to count the axes by, each of the `count` shifts is applied in turn.
+Value* RolledInTurn(const OpContext& op, int64_t count) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const std::vector<Operand> shifts = ElementsOf(b, op.Input(1), count);
+  const std::vector<Operand> axes = ElementsOf(b, op.Input(2), count);
+  for (int64_t i = 0; i < count; ++i) {
+    const AxisView view(b, x, axes[i]);
+    x = view.Enter(x);
+    Value* cut = b.FloorMod(b.Sub(0, shifts[i]), b.Max(b.DimOf(x, view.axis()), 1));
+    x = view.Leave(b.Concat({b.Slice(x, view.axis(), cut), b.Slice(x, view.axis(), 0, cut)}, view.axis()));
+  }
+  return x;
+}
+
 Values Roll(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
+  if (const std::optional<int64_t> count = StaticSize(op.Input(2));
+      !x->has_rank() && count && *count <= Value::kMostElements) {
+    return {RolledInTurn(op, *count)};
+  }
   const Shape shape = x->shape();
   Value* shifts = Flattened(b, b.Int64(op.Input(1)));
   Value* axes = b.FloorMod(Flattened(b, b.Int64(op.Input(2))), x->rank());
@@ -289,7 +279,7 @@ Value* AsIndices(Builder& b, Value* indices) { return indices->dtype() == DType:
 Values Gather(OpContext& op) { return {op.builder().Gather(op.Input(0), AsIndices(op.builder(), op.Input(1)))}; }
 
 Value* BatchedGather(Builder& b, Value* x, Value* indices, int64_t axis, int64_t batch_dims) {
-  if (batch_dims < 0 || batch_dims > axis || batch_dims > indices->rank()) Refuse("batch_dims is out of range");
+  if (batch_dims > axis) Refuse("batch_dims is out of range");
   if (axis == batch_dims && x->rank() == axis + 1 && indices->rank() == axis + 1) {
     return b.Op("GatherElements", {x, AsIndices(b, indices)}, {{"axis", axis}});
   }
@@ -303,17 +293,45 @@ Value* BatchedGather(Builder& b, Value* x, Value* indices, int64_t axis, int64_t
   return b.Transpose(picked, Concatenated(front, back));
 }
 
+// For an axis or ranks that only the run tells: merges the batch with the indexed axis, and gathers from that.
+Value* BatchedGatherOfAnyShape(Builder& b, Value* x, Value* indices, const Operand& given_axis, int64_t batch_dims) {
+  Value* axis = b.FloorMod(given_axis, b.RankOf(x));
+  Value* batch_end = batch_dims < 0 ? b.Add(b.RankOf(indices), batch_dims) : b.Int(batch_dims);
+  Value* shape = b.ShapeOf(x);
+  Value* picks = b.Slice(b.ShapeOf(indices), 0, batch_end);
+  Value* after = b.Slice(shape, 0, b.Add(axis, 1));
+  Value* batch = ProductOf(b, b.Slice(shape, 0, 0, batch_end));
+  Value* between = ProductOf(b, b.Slice(shape, 0, batch_end, axis));
+  Value* length = b.Gather(shape, axis);
+  Value* width = ProductOf(b, after);
+  Value* rows = b.Transpose(b.Reshape(x, {batch, between, length, width}), {0, 2, 1, 3});
+  Value* ids = b.Reshape(b.Int64(indices), {batch, ProductOf(b, picks)});
+  ids = b.Add(ids, b.Unsqueeze(b.Mul(b.Range(0, batch), length), {1}));
+  Value* picked = b.Transpose(b.Gather(b.Reshape(rows, {b.Mul(batch, length), between, width}), ids), {0, 2, 1, 3});
+  Value* result = b.Reshape(picked, {b.Slice(shape, 0, 0, axis), picks, after});
+  if (!x->has_rank() || !indices->has_rank()) return result;
+  return b.Assume(result, UnknownShape(x->rank() + indices->rank() - batch_dims - 1));
+}
+
 Values GatherV2(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   Value* indices = op.Input(1);
+  const Operand axis = IntInput(op, 2);
   int64_t batch_dims = op.attrs().Int("batch_dims", 0);
-  if (batch_dims < 0) batch_dims += indices->rank();
-  if (batch_dims != 0) {
-    return {BatchedGather(b, x, indices, NormalizeAxis(op.ConstantInt(2, "axis"), x->rank()), batch_dims)};
+  if (indices->has_rank()) {
+    if (batch_dims < 0) batch_dims += indices->rank();
+    if (batch_dims < 0 || batch_dims > indices->rank()) Refuse("batch_dims is out of range");
   }
-  const AxisView view(b, x, IntInput(op, 2));
-  return {view.Leave(b.Gather(view.Enter(x), AsIndices(b, indices), view.axis()))};
+  if (batch_dims == 0) {
+    const AxisView view(b, x, axis);
+    return {view.Leave(b.Gather(view.Enter(x), AsIndices(b, indices), view.axis()))};
+  }
+  if (x->has_rank() && batch_dims >= x->rank()) Refuse("batch_dims is out of range");
+  if (axis.value != nullptr || !x->has_rank() || !indices->has_rank()) {
+    return {BatchedGatherOfAnyShape(b, x, indices, axis, batch_dims)};
+  }
+  return {BatchedGather(b, x, indices, NormalizeAxis(axis.integer, x->rank()), batch_dims)};
 }
 
 Values GatherNd(OpContext& op) {
@@ -339,7 +357,11 @@ Values OneHot(OpContext& op) {
   Value* indices = AsIndices(b, op.Input(0));
   const int64_t axis = op.Int("axis");
   Value* classes = b.Cast(b.Range(0, IntInput(op, 1)), indices->dtype());
-  if (axis != -1) classes = AlongFirstAxis(b, classes, indices->rank() + 1 - NormalizeAxis(axis, indices->rank() + 1));
+  if (axis >= 0 && !indices->has_rank()) {
+    classes = b.Reshape(classes, {b.ShapeOf(classes), b.FillLike(b.ShapeOf(indices, axis), 1)});
+  } else if (axis != -1) {
+    classes = AlongFirstAxis(b, classes, indices->rank() + 1 - NormalizeAxis(axis, indices->rank() + 1));
+  }
   Value* is_on = b.Equal(b.Unsqueeze(indices, {axis == -1 && indices->has_rank() ? indices->rank() : axis}), classes);
   Value* on = op.Input(2);
   Value* off = op.Input(3);
@@ -383,7 +405,7 @@ void RegisterSlicingOps(Registry& registry) {
   registry.Add("ReverseSequence", ReverseSequence).Since(10);
   registry.Add("Roll", Roll);
   registry.Add("Gather", Gather);
-  registry.Add("GatherV2", GatherV2).Limits("With batch_dims, the axis must be constant.");
+  registry.Add("GatherV2", GatherV2);
   registry.Add("GatherNd", GatherNd);
   registry.Add("OneHot", OneHot);
   registry.Add("MatrixBandPart", MatrixBandPart);
