@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, H, N, W, check, f32, i32, refused, u8
+from harness import Dim, H, N, W, check, const, f32, given, i32, tensor, u8
 
 raw = tf.raw_ops
 ROWS = Dim("ROWS", 7, 8, 12)
@@ -53,13 +53,44 @@ def test_max_pool_of_integers(image):
     check(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), image)
 
 
-def test_max_pool_needs_a_constant_window():
-    refused(
-        lambda x, k: raw.MaxPoolV2(input=x, ksize=k, strides=[1] * 4, padding="SAME"),
-        f32(1, 4, 4, 1),
-        np.int32([1, 2, 2, 1]),
-        match="ksize must be constant",
-    )
+def run_time_windows(*more):
+    windows = [([1, k, 2, 1], [1, s, 3, 1]) for k, s in WINDOWS] + list(more)
+    return [given(*np.int32(lists)) for lists in zip(*windows, strict=True)]
+
+
+@any_padding
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.uint8, tf.int64])
+def test_max_pool_with_a_run_time_window(dtype, padding):
+    def pool(x, ksize, strides):
+        return raw.MaxPoolV2(input=x, ksize=ksize, strides=strides, padding=padding)
+
+    image = tensor(dtype, Dim("B", 2, 1, 1, 0), ROWS, COLUMNS, 4)
+    over_channels, too_tall = ([1, 1, 1, 2], [1, 1, 1, 2]), ([1, 9, 4, 1], [1, 2, 1, 1])
+    check(pool, image, *run_time_windows(too_tall, over_channels), opsets=(9, 18))
+
+
+def test_max_pool_over_the_whole_of_any_image():
+    def pool(x):
+        return raw.MaxPoolV2(input=x, ksize=[1, tf.shape(x)[1], tf.shape(x)[2], 1], strides=[1] * 4, padding="VALID")
+
+    check(pool, f32(N, H, W, 9, choices=[np.nan, -np.inf, -np.inf, -1, 2]))
+
+
+@any_padding
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+def test_max_pool_gradient_with_a_run_time_window(padding, data_format):
+    def pool(x, ksize, strides, data_format="NHWC"):
+        perm = ["NHWC".index(axis) for axis in data_format]
+        x = tf.transpose(tf.round(x), perm)
+        window = {"ksize": tf.gather(ksize, perm), "strides": tf.gather(strides, perm)}
+        y = raw.MaxPoolV2(input=x, padding=padding, data_format=data_format, **window)
+        dx = raw.MaxPoolGradV2(
+            orig_input=x, orig_output=y, grad=y + 9, padding=padding, data_format=data_format, **window
+        )
+        return tf.transpose(dx, np.argsort(perm))
+
+    image = f32(Dim("B", 2, 1, 1, 0), ROWS, COLUMNS, 2)
+    check(lambda *args: pool(*args, data_format), image, *run_time_windows(), reference=pool, opsets=(11, 18))
 
 
 @any_image
@@ -98,6 +129,15 @@ def test_depth_and_space(values):
     check(lambda x: (tf.nn.space_to_depth(x, 2), tf.nn.depth_to_space(x, 3)), values(N, 2 * H, 2 * W, 18))
 
 
+@pytest.mark.parametrize("op", [raw.SpaceToDepth, raw.DepthToSpace])
+def test_depth_and_space_with_vectorized_channels(op):
+    def move(x):
+        return tf.bitcast(op(input=tf.bitcast(x, tf.qint8), block_size=2, data_format="NCHW_VECT_C"), tf.int8)
+
+    image = tensor(tf.int8, Dim("B", 2, 1, 0), 8, 2 * H, 2 * W, 4, lo=-128, hi=127)
+    check(move, image, reference=tf.function(move, jit_compile=True), opsets=(11, 18))  # Only XLA runs it on a CPU.
+
+
 def test_batch_and_space():
     def moves(x):
         return [
@@ -117,3 +157,23 @@ def test_batch_and_space_with_run_time_blocks():
         np.int64([2, 3]),
         np.int32([[1, 0], [0, 2]]),
     )
+
+
+def test_batch_and_space_of_unknown_rank():
+    def moves(x):
+        return tf.space_to_batch(x, [2, 3], [[1, 1], [0, 3]]), tf.batch_to_space(x, [2], [[1, 0]])
+
+    shapes = [(2, 4, 3), (4, 2, 6, 2), (2, 2, 3, 2, 3), (0, 2, 3, 2), (2, 2, 3, 0)]
+    check(moves, given(*(const(f32(*shape)) for shape in shapes), shape=None), opsets=(11, 18))
+
+
+@pytest.mark.parametrize("rank", [4, 5])
+def test_dilated_convolution_of_unknown_rank(rank):
+    weights = const(f32(*[2] * rank))
+
+    def convolve(x):
+        x = tf.space_to_batch(x, [2, 2], [[1, 1], [2, 0]])
+        y = (raw.Conv2D if rank == 4 else raw.Conv3D)(input=x, filter=weights, strides=[1] * rank, padding="VALID")
+        return tf.batch_to_space(y, [2, 2], [[0, 1], [0, 0]])
+
+    check(convolve, f32(N, *[4] * (rank - 2), 2, shape=None))

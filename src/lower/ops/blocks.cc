@@ -7,13 +7,24 @@
 
 #include "ir/onnx_ops.h"
 #include "lower/registry.h"
+#include "lower/shared/axis_view.h"
 #include "lower/shared/windows.h"
 
 namespace tf2onnx {
 namespace {
 
+// NCHW_VECT_C is [batch, channels / 4, height, width, 4].
+Value* MoveVectorizedDepth(const OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = b.Transpose(op.Input(0), {0, 1, 4, 2, 3});
+  x = b.Reshape(x, {b.DimOf(x, 0), b.Mul(b.DimOf(x, 1), 4), b.ShapeOf(x, 3)});
+  Value* y = op.LowerAs(op.name(), {x}, {{"data_format", "NCHW"}})[0];
+  return b.Transpose(b.Reshape(y, {b.DimOf(y, 0), b.Div(b.DimOf(y, 1), 4), 4, b.ShapeOf(y, 2)}), {0, 1, 3, 4, 2});
+}
+
 // ONNX orders a block's channels as TensorFlow does.
 Values MoveDepth(OpContext& op) {
+  if (op.attrs().String("data_format", "NHWC") == "NCHW_VECT_C") return {MoveVectorizedDepth(op)};
   Builder& b = op.builder();
   const ImageLayout layout(op, 4);
   const int64_t block = op.Int("block_size");
@@ -56,10 +67,20 @@ Ints BlocksFirst(int64_t count, int64_t rank) {
   return Concatenated(perm, Iota(2 * count + 1, count + rank));
 }
 
+// Runs the op on an input of unknown rank, with the axes after the blocked ones merged into one.
+Value* WithTrailingAxesMerged(const OpContext& op, const Blocks& blocks) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const int64_t kept = blocks.count() + 1;
+  Value* y = op.LowerAs(op.name(), {MergeTrailingAxes(b, x, kept), op.Input(1), op.Input(2)})[0];
+  return b.Reshape(y, {b.ShapeOf(y, 0, kept), b.ShapeOf(x, kept)});
+}
+
 Values SpaceToBatch(OpContext& op) {
   Builder& b = op.builder();
   const Blocks blocks(op);
   Value* x = op.name().ends_with("ND") ? op.Input(0) : WithRank(b, op.Input(0), 4);
+  if (!x->has_rank()) return {WithTrailingAxesMerged(op, blocks)};
   const int64_t rank = x->rank();
   if (blocks.count() >= rank) Refuse("block_shape is too long for ", x->type());
   if (blocks.count() == 0) return {x};
@@ -133,6 +154,7 @@ class DilatedConvolution {
     const Node* split = transpose ? transpose->input(0)->ProducerIf("Reshape") : nullptr;
     if (split == nullptr || !split->input(0)->has_rank()) return nullptr;
     Value* padded = split->input(0);
+    if (!node->output()->has_rank() || node->output()->rank() != padded->rank()) return nullptr;
     if (transpose->attrs().IntList("perm") != BlocksFirst(blocks_.count(), padded->rank())) return nullptr;
     for (int64_t i = 0; i < blocks_.count(); ++i) {
       const Dim block = SymbolicSize(blocks_.sizes[i]);
@@ -221,6 +243,7 @@ Values BatchToSpace(OpContext& op) {
   Builder& b = op.builder();
   const Blocks blocks(op);
   Value* x = op.name().ends_with("ND") ? op.Input(0) : WithRank(b, op.Input(0), 4);
+  if (!x->has_rank()) return {WithTrailingAxesMerged(op, blocks)};
   const int64_t rank = x->rank();
   if (blocks.count() >= rank) Refuse("block_shape is too long for ", x->type());
   if (blocks.count() == 0) return {x};
@@ -242,8 +265,8 @@ Values BatchToSpace(OpContext& op) {
 }  // namespace
 
 void RegisterBlocksOps(Registry& registry) {
-  const char* limits = "The input's rank and the length of block_shape must be known.";
-  registry.Add({"SpaceToDepth", "DepthToSpace"}, MoveDepth).Limits("NCHW_VECT_C is not supported.");
+  const char* limits = "The length of block_shape must be known.";
+  registry.Add({"SpaceToDepth", "DepthToSpace"}, MoveDepth);
   registry.Add("SpaceToBatch", SpaceToBatch);
   registry.Add("SpaceToBatchND", SpaceToBatch).Limits(limits);
   registry.Add("BatchToSpace", BatchToSpace);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lower/registry.h"
+#include "lower/shared/indexing.h"
 #include "lower/shared/numerics.h"
 #include "lower/shared/windows.h"
 
@@ -40,7 +41,52 @@ Value* MaxOverChannels(const OpContext& op, int64_t group) {
   return b.Reduce("ReduceMax", b.Reshape(x, {b.ShapeOf(x, 0, 3), b.Div(b.DimOf(x, 3), group), group}), {4});
 }
 
+// ONNX's pools take their window as attributes, so one that is known only at run time is gathered.
+bool HasRunTimeWindow(const OpContext& op) {
+  return op.name().ends_with("V2") && !(op.Input(-2)->constant() && op.Input(-1)->constant());
+}
+
+// The positions that each window covers along a spatial axis of the channels-first `x`, as [windows, kernel]. Padding
+// repeats the edge, which changes no maximum.
+Value* WindowPositions(const OpContext& op, Value* x, int64_t axis, Value* strides) {
+  Builder& b = op.builder();
+  const int64_t entry = ImageLayout(op, 4).SpatialAxes()[axis - 2];
+  Value* kernel = b.Gather(b.Int64(op.Input(-2)), entry);
+  Value* stride = b.Gather(strides, entry);
+  Value* size = b.DimOf(x, axis);
+  const bool is_same = op.String("padding") == "SAME";
+  Value* count = b.Div(b.Sub(b.Add(size, stride), is_same ? b.Int(1) : kernel), stride);
+  Value* positions = b.Add(b.Unsqueeze(b.Mul(b.Range(0, count), stride), {1}), b.Range(0, kernel));
+  if (!is_same) return positions;
+  Value* padding = b.Max(b.Sub(b.Add(b.Mul(b.Sub(count, 1), stride), kernel), size), 0);
+  return b.Min(b.Max(b.Sub(positions, b.Div(padding, 2)), 0), b.Sub(size, 1));
+}
+
+Value* MaxOverRunTimeWindows(const OpContext& op) {
+  Builder& b = op.builder();
+  const ImageLayout layout(op, 4);
+  Value* x = layout.ToOnnx(b, op.Input(0));
+  Value* group = b.Gather(b.Int64(op.Input(1)), layout.channel_axis());
+  Value* is_spatial = b.Equal(group, 1);
+  if (IsFloat(x->dtype())) {
+    // A spatial maximum starts from the lowest finite number, and passes over NaN.
+    Value* least = b.Where(is_spatial, b.ScalarLike(x, LowestOf(x->dtype())), -kInfinity);
+    x = b.Where(b.Greater(x, least), x, least);
+  }
+  if (group->ConstantScalar() != 1) {
+    x = b.Reshape(x, {b.DimOf(x, 0), b.Div(b.DimOf(x, 1), group), group, b.ShapeOf(x, 2)});
+    x = b.Reduce("ReduceMax", x, {2});
+  }
+  // A pool over channels ignores the other strides.
+  Value* strides = b.Where(is_spatial, b.Int64(op.Input(2)), b.Vector({1, 1, 1, 1}));
+  for (const int64_t axis : {2, 3}) {
+    x = b.Reduce("ReduceMax", b.Gather(x, WindowPositions(op, x, axis, strides), axis), {axis + 1});
+  }
+  return layout.FromOnnx(b, x);
+}
+
 Values MaxPool(OpContext& op) {
+  if (HasRunTimeWindow(op)) return {MaxOverRunTimeWindows(op)};
   Builder& b = op.builder();
   const ImageLayout layout = LayoutOf(op);
   const Ints ksize = WindowList(op, "ksize");
@@ -95,21 +141,40 @@ Values MaxPoolWithArgmax(OpContext& op) {
   return {layout.FromOnnx(b, maxima.values), b.Cast(indices, op.OutputType(1))};
 }
 
+Value* Planes(Builder& b, Value* image) {
+  return b.Reshape(image, {b.ShapeOf(image, 0, 2), b.Mul(b.DimOf(image, 2), b.DimOf(image, 3))});
+}
+
+// The positions of FindMaxima, as Planes.
+Value* FindMaximaInRunTimeWindows(const OpContext& op, Value* x) {
+  Builder& b = op.builder();
+  Value* strides = b.Int64(op.Input(-1));
+  Value* rows = b.Unsqueeze(WindowPositions(op, x, 2, strides), {1, 3});
+  Value* columns = b.Unsqueeze(WindowPositions(op, x, 3, strides), {1});
+  Value* windows = b.Add(b.Mul(rows, b.DimOf(x, 3)), columns);
+  Value* area = b.Mul(b.DimOf(rows, 2), b.DimOf(columns, 2));
+  windows = b.Reshape(windows, {b.Mul(b.DimOf(rows, 0), b.DimOf(columns, 0)), area});
+  Value* best = b.Op("ArgMax", {b.Gather(Planes(b, x), windows, 2)}, {{"axis", 3}, {"keepdims", 0}});
+  return b.Gather(Flattened(b, windows), b.Add(best, b.Mul(RowIndices(b, windows), area)));
+}
+
 Values MaxPoolGrad(OpContext& op) {
   Builder& b = op.builder();
   const ImageLayout layout(op, 4);
-  const Window window = WindowOf(op, layout);
   Value* x = layout.ToOnnx(b, op.Input(0));
-  const auto planes = [&](Value* image) {
-    return b.Reshape(image, {b.ShapeOf(x, 0, 2), b.Mul(b.DimOf(image, 2), b.DimOf(image, 3))});
-  };
-  Attrs attrs = {{"axis", 2}};
-  if (window.Extent(0).value() > window.strides[0] || window.Extent(1).value() > window.strides[1]) {
-    attrs.Set("reduction", "add");
+  Value* positions = nullptr;
+  bool may_overlap = true;
+  if (HasRunTimeWindow(op)) {
+    positions = FindMaximaInRunTimeWindows(op, x);
+  } else {
+    const Window window = WindowOf(op, layout);
+    positions = Planes(b, FindMaxima(b, x, window).positions);
+    may_overlap = window.Extent(0).value() > window.strides[0] || window.Extent(1).value() > window.strides[1];
   }
-  Value* positions = planes(FindMaxima(b, x, window).positions);
-  Value* gradient = planes(layout.ToOnnx(b, op.Input(2)));
-  Value* sums = b.Op("ScatterElements", {b.FillLike(planes(x), 0), positions, gradient}, attrs);
+  Attrs attrs = {{"axis", 2}};
+  if (may_overlap) attrs.Set("reduction", "add");
+  Value* gradient = Planes(b, layout.ToOnnx(b, op.Input(2)));
+  Value* sums = b.Op("ScatterElements", {b.FillLike(Planes(b, x), 0), positions, gradient}, attrs);
   return {layout.FromOnnx(b, b.Reshape(sums, b.ShapeOf(x)))};
 }
 
@@ -161,13 +226,11 @@ Values Dilation(OpContext& op) {
 }  // namespace
 
 void RegisterPoolingOps(Registry& registry) {
-  const std::string constant_window = "ksize and strides must be constant.";
   registry.Add({"MaxPool", "MaxPool3D"}, WithoutUnitAxis(MaxPool));
-  registry.Add("MaxPoolV2", MaxPool).Limits(constant_window);
+  registry.Add("MaxPoolV2", MaxPool);
   registry.Add({"AvgPool", "AvgPool3D"}, WithoutUnitAxis(AvgPool));
   registry.Add("MaxPoolWithArgmax", MaxPoolWithArgmax);
-  registry.Add("MaxPoolGrad", MaxPoolGrad);
-  registry.Add("MaxPoolGradV2", MaxPoolGrad).Limits(constant_window);
+  registry.Add({"MaxPoolGrad", "MaxPoolGradV2"}, MaxPoolGrad);
   registry.Add({"AvgPoolGrad", "AvgPool3DGrad"}, AvgPoolGrad);
   registry.Add({"ExtractImagePatches", "ExtractVolumePatches"}, ExtractPatches);
   registry.Add("Dilation2D", Dilation);
