@@ -1,5 +1,6 @@
 """String ops."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -27,11 +28,38 @@ def test_as_string_with_a_sign():
     check_at_20(lambda x: tf.as_string(x, fill="+"), i8(E))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "uint8", "uint64", "bool", "string"])
+def test_as_string_with_a_width(dtype):
+    def fn(x):
+        return [tf.as_string(x, width=width, fill=fill) for width in (1, 4, 23) for fill in ["", *" 0+-#"]]
+
+    if "int" in dtype:
+        info = np.iinfo(dtype)
+        numbers = np.array([info.min, info.max, info.min // 11, 0, 9, 10, 100], dtype)
+        check_at_20(fn, given(numbers, numbers[:0]))
+    else:
+        check_at_20(fn, boolean(E) if dtype == "bool" else sentences(3 * E))
+
+
 def test_to_number():
     integers = string(E, choices=["0", "-12", " 7", "2147483647"])
     check(lambda x: [tf.strings.to_number(x, dtype) for dtype in (tf.int32, tf.int64)], integers)
     reals = string(E, choices=["0.1", "-1e3", "inf", "nan", "3", ".5 "])
     check(lambda x: [tf.strings.to_number(x, dtype) for dtype in (tf.float32, tf.float64)], reals)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "texts"),
+    [
+        (tf.int64, ["+5", "010", "-9223372036854775808", "9007199254740993"]),
+        (tf.uint32, ["+5", " 7 ", "4294967295"]),
+        (tf.uint64, ["010", "18446744073709551615"]),
+        (tf.float32, ["0x10", "1e40", "1e-50", "-Infinity", "NaN", "1.", "+2E+2"]),
+        (tf.float64, ["0x10", "1e300", "-1e-300", "-Infinity", "NaN", "1.", "+2E+2"]),
+    ],
+)
+def test_to_number_in_other_spellings(dtype, texts):
+    check(lambda x: raw.StringToNumber(string_tensor=x, out_type=dtype), given(texts), opsets=(9, 18))
 
 
 @pytest.mark.parametrize("shape", [(), (E, 2)])
@@ -48,9 +76,30 @@ def test_reduce_join():
     check_at_20(lambda x: [tf.strings.reduce_join(x, *case) for case in cases], string(N, E, 2))
 
 
+@pytest.mark.parametrize("keep_dims", [False, True])
+@pytest.mark.parametrize("loose", [{}, {"shape": None}], ids=["ranked", "unranked"])
+def test_reduce_join_along_run_time_axes(keep_dims, loose):
+    def fn(x, axes, axis):
+        options = {"keep_dims": keep_dims, "separator": "-"}
+        return [raw.ReduceJoin(inputs=x, reduction_indices=each, **options) for each in (axes, axis, [2, 0])]
+
+    axes = given([0, 2], [-1, 1], np.int32([]), [1, 2, 0], [1], [0])
+    check_at_20(fn, string(2, Dim("B", 3, 2, 1, 2, 0, 0), 4, **loose), axes, given(0, -1, 1))
+
+
+def test_reduce_join_of_a_scalar_of_unknown_rank():
+    check_at_20(lambda x: tf.strings.reduce_join(x), given("a", [["a", "b"], ["c", "d"]], shape=None))
+
+
 def test_split():
     cases = [("", -1), (",", -1), (",", 1), ("--", -1), ("É", 2), (",", 0), ("", 0)]
     check_at_20(lambda x: [raw.StringSplitV2(input=x, sep=sep, maxsplit=most) for sep, most in cases], sentences(2 * E))
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_split_at_white_space_a_few_times(most):
+    texts = [*SENTENCES, "a ", "\n a \t\tb\r\n c  d\v", "a b c"]
+    check_at_20(lambda x: raw.StringSplitV2(input=x, sep="", maxsplit=most), given(texts, [""], np.array([], object)))
 
 
 @pytest.mark.parametrize("skip_empty", [False, True])
@@ -63,6 +112,15 @@ def test_ngrams(pad_width):
     def fn(words, splits):
         options = {"separator": "|", "left_pad": "<", "right_pad": ">", "preserve_short_sequences": False}
         return raw.StringNGrams(data=words, data_splits=splits, ngram_widths=[3, 1, 2], pad_width=pad_width, **options)
+
+    check_at_20(fn, string(E), given([0, 5, 5, 6, 8, 12], [0, 0], [0, 1]))
+
+
+@pytest.mark.parametrize(("widths", "pad_width"), [([5, 4], 0), ([6], 1), ([9], 2), ([], 1), ([4], -1)])
+def test_ngrams_preserving_short_sequences(widths, pad_width):
+    def fn(words, splits):
+        options = {"separator": "|", "left_pad": "<", "right_pad": ">", "preserve_short_sequences": True}
+        return raw.StringNGrams(data=words, data_splits=splits, ngram_widths=widths, pad_width=pad_width, **options)
 
     check_at_20(fn, string(E), given([0, 5, 5, 6, 8, 12], [0, 0], [0, 1]))
 
@@ -95,13 +153,12 @@ def test_hashing_into_one_bucket():
     ("fn", "x", "reason"),
     [
         (tf.as_string, f32(N), "digits"),
-        (lambda x: tf.as_string(x, width=4), i64(N), "width"),
+        (lambda x: tf.as_string(x, width=1001), i64(N), "width"),
         (lambda x: tf.strings.lower(x, "utf-8"), string(N), "locale"),
         (lambda x: tf.strings.regex_replace(x, "a+", ""), string(N), "neither plain text"),
         (lambda x: tf.strings.regex_replace(x, "[a][b]", ""), string(N), "neither plain text"),
         (lambda x: tf.strings.regex_replace(x, "a", r"\0"), string(N), "replacement"),
         (lambda x: raw.StringSplit(input=x, delimiter=""), string(N), "into bytes"),
-        (lambda x: raw.StringSplitV2(input=x, sep="", maxsplit=1), string(N), "needs a separator"),
     ],
 )
 def test_what_onnx_cannot_express(fn, x, reason):
