@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, M, N, check, f32, given, i32, i64, string, tensor
+from harness import Dim, M, N, check, const, f32, given, i32, i64, string, tensor
 
 raw = tf.raw_ops
 E = Dim("E", 9, 0, 1)
@@ -22,6 +22,15 @@ def test_scatter_nd_adds_duplicates(dtype):
     check(fn, i32(E, 2, lo=0, hi=2), tensor(dtype, E, 2), opsets=OPSETS, **tolerance)
 
 
+@pytest.mark.parametrize("policy", ["", "IGNORE"])
+@pytest.mark.parametrize("row", [(), (2,)])
+def test_scatter_nd_joins_strings_in_order(row, policy):
+    def fn(indices, updates):
+        return raw.ScatterNd(indices=indices, updates=updates, shape=[2, 3, *row], bad_indices_policy=policy)
+
+    check(fn, i32(2 * E, 2, lo=0, hi=3 if policy else 2), string(2 * E, *row), opsets=(20,))
+
+
 def test_scatter_nd_loses_no_update_to_threads():
     check(lambda i, x: tf.scatter_nd(i, x, [1, 4]), np.zeros([200_000, 1], np.int32), np.ones([200_000, 4], np.float32))
 
@@ -35,6 +44,27 @@ def test_tensor_scatter(depth):
     ops = [tf.tensor_scatter_nd_add, tf.tensor_scatter_nd_sub, tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min]
     inputs = f32(N + 1, 2, 3), i32(E, depth, lo=0, hi=2), f32(E, *(2, 3)[depth - 1 :])
     check(lambda *args: [op(*args) for op in ops], *inputs, opsets=OPSETS)
+
+
+@pytest.mark.parametrize("policy", ["", "IGNORE"])
+@pytest.mark.parametrize("shape", [[None, None], None])
+def test_scatter_with_indices_of_any_depth(shape, policy):
+    def fn(x, indices, updates):
+        options = {"indices": indices, "updates": updates, "bad_indices_policy": policy}
+        return raw.ScatterNd(shape=tf.shape(x), **options), raw.TensorScatterAdd(tensor=x, **options)
+
+    cases = [((9, 1), (9, 3, 2)), ((9, 2), (9, 2)), ((9, 3), (9,)), ((0, 2), (0, 2))]
+    if shape is None:
+        cases += [((2, 4, 2), (2, 4, 2))]
+    indices = given(*(const(i32(*dims, lo=0, hi=4 if policy else 2)) for dims, _ in cases), shape=shape)
+    check(fn, f32(N + 1, 3, 2), indices, given(*(const(f32(*dims)) for _, dims in cases)), opsets=OPSETS)
+
+
+def test_dense_bincount_of_unknown_rank():
+    def fn(x):
+        return [raw.DenseBincount(input=x, size=3, weights=w) for w in (tf.zeros([0]), tf.cast(x, tf.float32))]
+
+    check(fn, given([0, 2, 2, 5], [[1, 1], [0, 3]], np.int32([]), np.zeros([0, 2], np.int32)), opsets=OPSETS)
 
 
 def test_tensor_scatter_update():

@@ -5,12 +5,39 @@
 #include <limits>
 
 #include "lower/registry.h"
+#include "lower/shared/axis_view.h"
 #include "lower/shared/indexing.h"
+#include "lower/shared/strings.h"
 
 namespace tf2onnx {
 namespace {
 
 Value* IdsOf(Builder& b, Value* indices) { return Flattened(b, b.Int64(indices)); }
+
+// IndexRows for indices whose rank or last dimension only the run tells.
+IndexedRows IndexRowsOfAnyDepth(Builder& b, Value* shape, Value* indices, bool ignores_bad_indices) {
+  // A vector gains a last axis.
+  Value* dims = b.Slice(b.Vector({b.ShapeOf(indices), 1}), 0, 0, b.Max(b.RankOf(indices), 2));
+  Value* depth = b.Gather(dims, -1);
+  Value* coordinates = b.Reshape(b.Int64(indices), {ProductOf(b, b.Slice(dims, 0, 0, -1)), depth});
+  Value* indexed = b.Slice(shape, 0, 0, depth);
+  IndexedRows rows = {ProductOf(b, indexed), b.Slice(shape, 0, depth),
+                      b.Reduce("ReduceSum", b.Mul(coordinates, RunTimeStrides(b, indexed)), {1})};
+  if (ignores_bad_indices) {
+    Value* is_bad = b.Or(b.Less(coordinates, 0), b.GreaterOrEqual(coordinates, indexed));
+    rows.ids = b.Where(AnyAlong(b, is_bad, {1}), rows.count, rows.ids);
+  }
+  return rows;
+}
+
+// ScatterRows for the sum of strings, which joins them in order.
+Value* AppendRows(Builder& b, Value* base, Value* ids, Value* updates) {
+  Value* width = ProductOf(b, b.ShapeOf(base, 1));
+  Value* targets = Flattened(b, b.Add(b.Unsqueeze(b.Mul(ids, width), {1}), b.Range(0, width)));
+  Value* pieces = b.Gather(Flattened(b, updates), SortOrder(b, targets));
+  Value* splits = SplitsFromLengths(b, CountIds(b, targets, b.SizeOf(base)));
+  return Append(b, base, b.Reshape(JoinRows(b, pieces, splits, ""), b.ShapeOf(base)));
+}
 
 Value* ScatterAt(OpContext& op, Value* base, Value* indices, Value* updates, Combine combine) {
   Builder& b = op.builder();
@@ -20,17 +47,21 @@ Value* ScatterAt(OpContext& op, Value* base, Value* indices, Value* updates, Com
   if (combine == Combine::kReplace && !ignores_bad_indices && (!indices->has_rank() || indices->dim(-1) != 0)) {
     return b.Op("ScatterND", {base, b.Int64(indices), updates});
   }
-  const IndexedRows rows = IndexRows(b, b.ShapeOf(base), indices, ignores_bad_indices);
+  const bool has_depth = indices->has_rank() && indices->dim(-1).is_static();
+  const IndexedRows rows =
+      (has_depth ? IndexRows : IndexRowsOfAnyDepth)(b, b.ShapeOf(base), indices, ignores_bad_indices);
   Value* result = b.Reshape(base, {rows.count, rows.row_shape});
   if (ignores_bad_indices) result = b.Concat({result, Repeated(b, b.Scalar(base->dtype(), 0), {1, rows.row_shape})}, 0);
   updates = b.Reshape(updates, {b.SizeOf(rows.ids), rows.row_shape});
-  result = ScatterRows(b, result, Flattened(b, rows.ids), updates, combine);
+  Value* ids = Flattened(b, rows.ids);
+  result = base->dtype() == DType::kString && combine == Combine::kAdd ? AppendRows(b, result, ids, updates)
+                                                                       : ScatterRows(b, result, ids, updates, combine);
   if (ignores_bad_indices) result = b.Slice(result, 0, 0, -1);
   return b.Reshape(result, b.ShapeOf(base));
 }
 
 Values ScatterNd(OpContext& op) {
-  if (op.OutputType() == DType::kString) Refuse("strings cannot be summed");
+  if (op.OutputType() == DType::kString) op.RequireOpset(20, "scattering strings");
   Value* zeros = op.builder().Fill(op.Input(2), op.OutputType(), 0);
   return {ScatterAt(op, zeros, op.Input(0), op.Input(1), Combine::kAdd)};
 }
@@ -176,6 +207,12 @@ Values Bincount(OpContext& op) { return {CountIntoBins(op, op.Input(0), IntInput
 Values DenseBincount(OpContext& op) {
   Builder& b = op.builder();
   Value* values = op.Input(0);
+  if (!values->has_rank()) {
+    Value* batch = b.ShapeOf(values, 0, -1);
+    Value* rows = b.Reshape(values, {ProductOf(b, batch), b.Gather(b.Vector({1, b.ShapeOf(values)}), -1)});
+    Value* bins = op.LowerAs(op.name(), {rows, op.Input(1), op.Input(2)})[0];
+    return {b.Reshape(bins, {batch, b.DimOf(bins, 1)})};
+  }
   if (values->rank() < 2) return Bincount(op);
   Value* row_ids = AlongFirstAxis(b, RowIndices(b, values), 2);
   return {CountIntoBins(op, values, IntInput(op, 1), op.Input(2), row_ids, b.DimOf(values, 0))};
@@ -200,7 +237,7 @@ Values RaggedBincount(OpContext& op) {
 }  // namespace
 
 void RegisterScatterOps(Registry& registry) {
-  registry.Add("ScatterNd", ScatterNd).Since(11).Limits("Strings are refused.");
+  registry.Add("ScatterNd", ScatterNd).Since(11).Limits("Strings need opset 20.");
   registry.Add("TensorScatterUpdate", TensorScatter(Combine::kReplace))
       .Since(11)
       .Limits("As in TensorFlow, which of several updates to one index wins is undefined.");
