@@ -160,3 +160,14 @@ def test_bitcast_of_integers():
     check(lambda x: [tf.bitcast(x, to) for to in ("uint64", "int32", "uint16", "int8")], extremes("int64"))
     check(lambda x: tf.bitcast(x, tf.int64), tensor("int8", N, 8))
     check(lambda x: tf.bitcast(x, tf.float32), given(np.array([[0, 0, 128, 191]], np.uint8)))
+
+
+@pytest.mark.parametrize("dtype", [tf.complex64, tf.complex128])
+@pytest.mark.parametrize("other", [tf.uint8, tf.int32, tf.float32, tf.int64, tf.float64, tf.complex64])
+def test_bitcast_of_complex_numbers(dtype, other):
+    def fn(z):
+        pieces = tf.bitcast(z, other)
+        return pieces, tf.bitcast(pieces[::-1], dtype)
+
+    z = tensor(dtype, Dim("E", 2, 0, 1), 3, choices=[1.5 - 2j, 0.375j, -7, 1024.25 + 3j])
+    check(fn, z, opsets=(11, 18), rtol=0, atol=0)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lower/registry.h"
+#include "lower/shared/complex.h"
 #include "lower/shared/numerics.h"
 
 namespace tf2onnx {
@@ -108,6 +109,24 @@ Values Bitcast(OpContext& op) {
   return {FromBits(b, bits, to)};
 }
 
+// A complex number is stored as its two parts.
+Values ComplexBitcast(OpContext& op) {
+  Builder& b = op.builder();
+  Value* x = op.Input(0);
+  const DType from = x->dtype();
+  const DType to = op.OutputType();
+  if (from == to) return {x};
+  if (IsComplex(from)) {
+    x = Interleave(b, ComplexParts(b, x));
+  } else if (WidthOf(from) < WidthOf(PartType(to))) {
+    x = b.Reshape(x, {b.ShapeOf(x, 0, -1), 2, WidthOf(PartType(to)) / WidthOf(from)});
+  }
+  x = op.LowerAs("Bitcast", {x}, {}, {PartType(to)})[0];
+  if (IsComplex(to)) return {MakeComplex(b, Deinterleave(b, x))};
+  if (WidthOf(to) >= WidthOf(PartType(from))) return {x};
+  return {b.Reshape(x, {b.ShapeOf(x, 0, -2), WidthOf(from) / WidthOf(to)})};
+}
+
 Values Cast(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
@@ -148,7 +167,8 @@ Value* PopulationCount(Builder& b, Value* x) {
 
 void RegisterBitsOps(Registry& registry) {
   registry.Add("Cast", Cast);
-  registry.Add("Bitcast", Bitcast).Limits("A NaN loses its sign and payload. Complex types are refused.");
+  registry.Add("Bitcast", Bitcast).Limits("A NaN loses its sign and payload.");
+  registry.AddComplex("Bitcast", ComplexBitcast);
   for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) registry.Add(op, Direct(op));
   registry.Add("Invert", Direct("BitwiseNot"));
   registry.Add("LeftShift", Binary(LeftShift));
