@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import N, check, const, f32, f64, given, tensor
+from harness import Dim, N, check, const, f32, f64, given, tensor
 
 raw = tf.raw_ops
 X = f32(N, 20, 3, lo=-4, hi=4)
@@ -58,6 +58,20 @@ def test_quantize_and_dequantize(bits, range_given):
             yield raw.QuantizeAndDequantizeV4(input_min=-2.0, input_max=2.0, **attrs)
 
     check(lambda x: list(simulate(x)), X)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64])
+@pytest.mark.parametrize("range_given", [False, True])
+def test_quantize_and_dequantize_with_run_time_bits(range_given, dtype):
+    def simulate(x, bits):
+        low, high = tf.cast(LOW, dtype), tf.cast(HIGH, dtype)
+        for signed, narrow in FLAG_PAIRS:
+            attrs = {"signed_input": signed, "narrow_range": narrow, "range_given": range_given, "num_bits": bits}
+            yield raw.QuantizeAndDequantizeV3(input=x, input_min=low[0], input_max=high[0], **attrs)
+            yield raw.QuantizeAndDequantizeV3(input=x, input_min=low, input_max=high, axis=2, **attrs)
+
+    x = tensor(dtype, Dim("B", 2, 1, 3, 2, 0), 20, 3, lo=-4, hi=4)
+    check(lambda *args: list(simulate(*args)), x, given(8, 2, 13, 61, 4), opsets=(11, 18))
 
 
 def test_quantize_and_dequantize_with_a_run_time_range():

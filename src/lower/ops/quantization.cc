@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lower/registry.h"
+#include "lower/shared/indexing.h"
 #include "lower/shared/numerics.h"
 
 namespace tf2onnx {
@@ -59,8 +60,10 @@ Value* ThroughLinearOps(Builder& b, Value* x, const Grid& grid, const Interval& 
   return b.Op("DequantizeLinear", {b.Op("QuantizeLinear", {x, step, zero}, attrs), step, zero}, attrs);
 }
 
+constexpr int64_t kMostBits = 62;
+
 double LevelCount(int64_t bits) {
-  if (bits < 1 || bits > 62) Refuse("num_bits is ", bits, ", which is out of range");
+  if (bits < 1 || bits > kMostBits) Refuse("num_bits is ", bits, ", which is out of range");
   return std::ldexp(1.0, static_cast<int>(bits));
 }
 
@@ -117,35 +120,55 @@ Interval MeasuredRange(const OpContext& op) {
 }
 
 // The largest factor that keeps `bound` within `level`.
-Value* ScaleLimit(Builder& b, double level, Value* bound) {
+Value* ScaleLimit(Builder& b, const Operand& level, Value* bound) {
   Value* is_limiting = b.Greater(b.Mul(bound, level), 0);
   return b.Where(is_limiting, b.Div(level, bound), HighestOf(bound->dtype()));
+}
+
+// The lowest and highest level of a QuantizeAndDequantize node, in float64.
+Interval SimulatedLevels(OpContext& op) {
+  Builder& b = op.builder();
+  const Operand bits = op.inputs().size() > 3 ? IntInput(op, 3) : Operand(op.Int("num_bits"));
+  Value* count = nullptr;
+  if (bits.value == nullptr) {
+    count = b.Scalar(DType::kFloat64, LevelCount(bits.integer));
+  } else {
+    // Runtimes do not promise an exact Pow.
+    std::vector<double> counts = {1};
+    for (int64_t i = 1; i <= kMostBits; ++i) counts.push_back(LevelCount(i));
+    count = b.Gather(FloatVector(b, DType::kFloat64, counts), bits);
+  }
+  if (!op.Bool("signed_input")) return {b.ScalarLike(count, 0), b.Sub(count, 1)};
+  Value* half = b.Div(count, 2);
+  return {b.Sub(op.Bool("narrow_range") ? 1 : 0, half), b.Sub(half, 1)};
 }
 
 Values QuantizeAndDequantize(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
-  const double count = LevelCount(op.inputs().size() > 3 ? op.ConstantInt(3, "num_bits") : op.Int("num_bits"));
-  const double narrowing = op.Bool("narrow_range") ? 1 : 0;
-  const Levels levels = op.Bool("signed_input") ? Levels{narrowing - count / 2, count / 2 - 1} : Levels{0, count - 1};
+  const Interval levels = SimulatedLevels(op);
+  Value* lowest = b.Cast(levels.min, x->dtype());
+  Value* highest = b.Cast(levels.max, x->dtype());
   const bool is_given = op.Bool("range_given");
   Interval range = is_given ? GivenRange(op) : MeasuredRange(op);
 
   // The end of the range that needs the smaller scale stays, and the other moves outward.
-  Value* min_scale = ScaleLimit(b, levels.lowest, range.min);
-  Value* max_scale = ScaleLimit(b, levels.highest, range.max);
+  Value* min_scale = ScaleLimit(b, lowest, range.min);
+  Value* max_scale = ScaleLimit(b, highest, range.max);
   Value* min_stays = b.Less(min_scale, max_scale);
-  Value* min_step = b.Div(range.min, levels.lowest);
-  Value* step = b.Where(min_stays, min_step, b.Div(range.max, levels.highest));
-  range = {b.Where(min_stays, range.min, b.Mul(step, levels.lowest)),
-           b.Where(min_stays, b.Mul(step, levels.highest), range.max)};
+  Value* min_step = b.Div(range.min, lowest);
+  Value* step = b.Where(min_stays, min_step, b.Div(range.max, highest));
+  range = {b.Where(min_stays, range.min, b.Mul(step, lowest)), b.Where(min_stays, b.Mul(step, highest), range.max)};
   Value* scale = b.Min(min_scale, max_scale);
   Value* scaled = b.Mul(is_given ? Clamped(b, x, range) : x, scale);
   const bool rounds_to_even = op.attrs().String("round_mode", "HALF_TO_EVEN") == "HALF_TO_EVEN";
   Value* quantized = rounds_to_even ? b.Op("Round", {scaled}) : RoundHalfUp(b, scaled);
 
-  const Grid grid = {levels, step, b.FillLike(step, 0), ChannelAxis(op)};
-  if (rounds_to_even && FitsLinearOps(b, x, grid)) return {ThroughLinearOps(b, x, grid, range, quantized)};
+  if (rounds_to_even && levels.min->constant() && levels.max->constant()) {
+    const Levels known = {levels.min->ConstantScalar().value(), levels.max->ConstantScalar().value()};
+    const Grid grid = {known, step, b.FillLike(step, 0), ChannelAxis(op)};
+    if (FitsLinearOps(b, x, grid)) return {ThroughLinearOps(b, x, grid, range, quantized)};
+  }
   return {b.Mul(quantized, step)};
 }
 
@@ -219,7 +242,7 @@ void RegisterQuantizationOps(Registry& registry) {
   registry.Add({"FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"}, FakeQuant)
       .Limits(linear + ", which round an activation halfway between two levels to the even one rather than up.");
   registry.Add({"QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"}, QuantizeAndDequantize)
-      .Limits(linear + ". num_bits must be constant.");
+      .Limits(linear + ".");
   registry.Add("QuantizeV2", Quantize);
   registry.Add("Dequantize", Dequantize);
 }
