@@ -1,5 +1,6 @@
 """Ops that read or write the diagonals of matrices."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -45,6 +46,25 @@ def test_bands_chosen_at_run_time():
         return [(tf.shape(y), tf.reshape(y, [-1])) for y in tf.nest.flatten(band_ops(x, k, "RIGHT_LEFT"))]
 
     check(fn, i32(2, R, C), given([-1, 2], [1, 1], [-3, -2]))
+
+
+def test_bands_of_empty_matrices():
+    def fn(x, k):
+        packed = raw.MatrixDiagPartV3(input=x, k=k, padding_value=7.0)
+        return packed, raw.MatrixSetDiagV3(input=x, diagonal=packed, k=k)
+
+    x = f32(2, Dim("R", 0, 3, 0, 0), Dim("C", 3, 0, 0, 3))
+    check(fn, x, given([0, 2], [-1, 0], [0, 0], [1, 1]), opsets=(11, 18))
+
+
+def test_empty_bands_beyond_the_matrix():
+    def fn(packed, k, rows=-1):
+        return raw.MatrixDiagV3(diagonal=packed, k=k, num_rows=rows, num_cols=-1, padding_value=7.0)
+
+    packed = given(*(np.ones(shape, np.float32) for shape in [(2, 0), (2, 2, 0), (0,), (2, 1)]))
+    check(fn, packed, given([1, 1], [-2, -1], [0, 0], [1, 2]), given(3, -1, 2, -1), opsets=(11, 18))
+    check(lambda x: fn(x, 2), f32(2, Dim("E", 0, 3)), opsets=(11, 18))
+    check(lambda x: fn(x, [1, 2]), f32(N, 2, 0), opsets=(11, 18))
 
 
 def test_v2_aligns_left():

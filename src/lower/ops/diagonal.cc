@@ -91,6 +91,10 @@ Values MatrixDiag(OpContext& op) {
   Value* side = b.Max(least_rows, least_columns);
   rows = b.Where(b.Less(rows, 0), b.Where(is_square, side, least_rows), rows);
   columns = b.Where(b.Less(columns, 0), b.Where(is_square, side, least_columns), columns);
+  // A band beyond the matrix is empty, but Unpack gathers an element for every place.
+  if (!packed->has_rank() || !packed->dim(-1).IsAtLeast(1)) {
+    packed = b.Concat({packed, Repeated(b, op.Input(4), {b.ShapeOf(packed, 0, -1), 1})}, -1);
+  }
   return {band.Unpack(packed, rows, columns, op.Input(4))};
 }
 
