@@ -25,6 +25,10 @@ bool MayArriveTransposed(const Value* x, const std::function<bool(const Ints& pe
   return false;
 }
 
+bool MovesFirstAxisIntoMatrix(const Ints& perm) {
+  return perm.size() > 2 && std::equal(perm.begin(), perm.end() - 2, Iota(1, std::ssize(perm)).begin());
+}
+
 Value* StopTransposes(Value* x, Builder& b) {
   return b.Opaque("Reshape", {x, b.Vector(Ints(x->rank(), 0))}, {}, {x->type()})->output();
 }

@@ -10,6 +10,8 @@ namespace tf2onnx {
 
 // Whether the Transposes that the runtime could move down to `x` might amount to a permutation that `matches`.
 bool MayArriveTransposed(const Value* x, const std::function<bool(const Ints& perm)>& matches);
+// Whether `perm` makes the first axis one of the last two, and keeps the order of those before.
+bool MovesFirstAxisIntoMatrix(const Ints& perm);
 // `x` through a Reshape, which copies nothing, and which no Transpose passes.
 Value* StopTransposes(Value* x, Builder& b);
 

@@ -8,6 +8,7 @@
 #include "legalize/rules.h"
 #include "legalize/spelling.h"
 #include "legalize/tensorrt.h"
+#include "support/text.h"
 
 namespace tf2onnx {
 namespace {
@@ -222,6 +223,12 @@ Pass GuardPass(std::string name, void (*guard)(Graph&, const Target&)) {
 }
 
 void Finish(Graph& graph, PassContext& context) {
+  // No node need make an output, but the Identity that then names it must take its type.
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Value* output = graph.outputs()[i];
+    if (output->dtype() != DType::kBFloat16 || output->producer() != nullptr || context.target.opset() >= 13) continue;
+    RefuseBelowOpset(13, "output ", Quoted(graph.output_names().at(i)), " is bfloat16, which needs opset 13");
+  }
   if (context.target.runtime() == Runtime::kTensorRt) WarnAboutTensorRt(graph, context.diagnostics);
   if (context.target.opset() < 14) {
     for (const Node* node : graph.NodesWithRegions()) {

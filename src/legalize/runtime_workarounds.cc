@@ -60,6 +60,43 @@ Values BroadcastInsteadOfComputingNothing(Node& node, Builder& b) {
   return {};
 }
 
+// The runtime takes an Expand from 1 to 0 to change nothing, and removes it.
+Values SliceInsteadOfExpandingToNothing(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  const std::optional<Ints> dims = node.input(1)->ConstantInts();
+  if (!dims || !x->has_rank()) return {};
+  for (const int64_t axis : Iota(-std::min(x->rank(), std::ssize(*dims)), 0)) {
+    if (dims->end()[axis] == 0 && x->dim(axis) != 0) x = b.Slice(x, axis, 0, 0);
+  }
+  node.SetInput(0, x);
+  return {};
+}
+
+// The runtime swaps a Transpose and a Cast before a MatMul, to fuse the former. It loses the Cast's result if a graph
+// returns or captures that, and crashes if it then finds that the ranks do not suit the fusion.
+Values KeepTransposedCastOutOfMatMul(Node& node, Builder& b) {
+  const bool has_equal_ranks =
+      node.input(0)->has_rank() && node.input(1)->has_rank() && node.input(0)->rank() == node.input(1)->rank();
+  for (const size_t index : {0, 1}) {
+    Value* x = node.input(index);
+    if (!x->ProducerIf("Cast") || !IsFloat(x->dtype()) || !x->has_rank() || x->rank() < 2) continue;
+    const bool is_visible = std::ranges::any_of(
+        x->uses(), [&](const Use& use) { return use.user->next() == nullptr || use.user->graph() != x->graph(); });
+    const auto is_fatal = [&](const Ints& perm) {
+      return is_visible || (!has_equal_ranks && MovesFirstAxisIntoMatrix(perm));
+    };
+    if (MayArriveTransposed(x, is_fatal)) node.SetInput(index, StopTransposes(x, b));
+  }
+  return {};
+}
+
+// Without a float16 kernel, the runtime inlines ONNX's definition of ReduceL1, and crashes on an empty input.
+Values SpellOutHalfReduceL1(Node& node, Builder& b) {
+  Value* x = node.input(0);
+  if (x->dtype() != DType::kFloat16) return {};
+  return {b.Op("ReduceSum", {b.Abs(x), node.input(1)}, node.attrs())};
+}
+
 bool ScalesFloat64(const Node* node) {
   return node != nullptr && (node->Is("Mul") || node->Is("Div")) && node->output()->dtype() == DType::kFloat64 &&
          (node->input(0)->ConstantScalar() || node->input(1)->ConstantScalar());
@@ -214,6 +251,9 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("Pad", KeepPadOutOfPool);
   rules.Add({"Add", "Sub", "Mul", "Div"}, BroadcastInsteadOfComputingNothing);
   rules.Add({"MatMul", "Mul", "Div"}, KeepScaleOutOfMatMul);
+  rules.Add("Expand", SliceInsteadOfExpandingToNothing);
+  rules.Add("MatMul", KeepTransposedCastOutOfMatMul);
+  rules.Add("ReduceL1", SpellOutHalfReduceL1);
   rules.Add("Reshape", FillInsteadOfReshapingNothing);
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);

@@ -75,7 +75,7 @@ def test_conjugate_transpose_of_real_numbers():
 
 
 def test_unsupported_op_is_named():
-    refused(tf.math.acos, c64(3), match="not supported for complex numbers")
+    refused(lambda z: tf.linalg.svd(z, compute_uv=False), c64(3, 3), match="not supported for complex numbers")
 
 
 @pytest.mark.parametrize("z", [c64(N, 4, 5, 8), c128(8, 2, 7), c64(1, 1, 1)], ids=repr)

@@ -237,13 +237,14 @@ def test_nested_map_fn():
     check(lambda x: tf.map_fn(lambda m: tf.map_fn(tf.cumsum, m), x), f32(N, M, 3), max_ops=NO_SEQUENCES)
 
 
-def test_map_fn_over_ragged_rows():
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float16, tf.int8])
+def test_map_fn_over_ragged_rows(dtype):
     def fn(values):
         rows = tf.RaggedTensor.from_row_lengths(values, [2, 0, 3], validate=False)
         mapped = tf.map_fn(lambda row: tf.concat([row, row * 2], 0), rows)
         return mapped.values, mapped.row_splits
 
-    check(fn, f32(5, 3))
+    check(fn, tensor(dtype, 5, 3))
 
 
 def test_writes_at_constant_positions_need_no_sequence():

@@ -8,7 +8,25 @@ import tensorflow as tf
 import tf_keras
 from tf_keras.src.layers.rnn import legacy_cells as cells
 
-from harness import Dim, H, M, N, T, W, check, check_keras, check_v1, const, f32, f64, given, i32, op_counts, tensor
+from harness import (
+    Dim,
+    H,
+    M,
+    N,
+    T,
+    W,
+    c64,
+    check,
+    check_keras,
+    check_v1,
+    const,
+    f32,
+    f64,
+    given,
+    i32,
+    op_counts,
+    tensor,
+)
 
 E = Dim("E", 2, 0, 1)
 OPSETS = (9, 11, 18)
@@ -228,3 +246,11 @@ def test_image_that_is_joined_with_its_pooled_form_has_no_guard():
 
     kernel = const(f32(3, 3, 2, 2))
     check(join, f32(N, 2 * H, 2 * W, 2), max_ops={"Shape": 0})
+
+
+def test_maximum_of_no_halves():
+    check(tf.reduce_max, tensor("float16", E, 2, shape=None))
+
+
+def test_complex_matrix_product_without_terms():
+    check(tf.matmul, c64(Dim("one", 3, 1, 1), 2, E), c64(3, E, 4))

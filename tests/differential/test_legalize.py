@@ -302,3 +302,7 @@ def test_fp16_halves_the_weights_and_keeps_the_ends():
 
     model = check(classify, f32(N, 6, 6, 8), f32(N, 64, choices=[0, 1]), flags=["--fp16"], rtol=2e-2, atol=1e-3)
     assert model.ByteSize() < 0.6 * (kernel.nbytes + dense.nbytes)
+
+
+def test_bfloat16_that_only_passes_through_names_its_opset():
+    refused(tf.identity, bf16(2), opset=11, match="opset 13")

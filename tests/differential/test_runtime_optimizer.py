@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import M, N, check, const, f32, f64, i32, i64, string
+from harness import Dim, M, N, check, const, f32, f64, i32, i64, string
 
 KERNEL = const(f32(3, 3, 2, 4))
 MATRIX = const(f32(4, 4))
@@ -152,8 +152,20 @@ def test_a_loop_reads_the_result_of_a_lossless_pair_of_casts():
 @pytest.mark.parametrize("spec", [f64, i32])
 def test_relu_before_a_clip(spec):
     def run(x):
-        return tf.raw_ops.ClipByValue(
-            t=tf.nn.relu(x), clip_value_min=tf.cast(-1, x.dtype), clip_value_max=tf.cast(1, x.dtype)
-        )
+        low, high = tf.constant(-1, x.dtype), tf.constant(1, x.dtype)
+        return tf.raw_ops.ClipByValue(t=tf.nn.relu(x), clip_value_min=low, clip_value_max=high) * 3
 
     check(run, spec(N, 3), flags=["--no-optimize"])
+
+
+def test_cast_between_a_transpose_and_a_matrix_product():
+    def run(x, y, matrix):
+        returned = tf.cast(tf.transpose(y), tf.float32)
+        return tf.cast(tf.transpose(x, [1, 0, 2]), tf.float32) @ matrix, returned @ matrix, returned
+
+    check(run, i32(3, N, 4), i32(4, N), f32(4, 2), opsets=(13, 18))
+
+
+def test_broadcast_to_nothing():
+    check(lambda x: tf.cast(tf.broadcast_to(tf.abs(x), [2, 0]), tf.int32), f32(2, Dim("one", 1, 0)))
+    check(lambda x: tf.cast(tf.abs(x) * np.zeros([1, 0], np.float32), tf.int32), f32(N, 1))

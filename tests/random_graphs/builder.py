@@ -18,6 +18,7 @@ import tensorflow as tf
 RUNS = 3
 TOLERANCE = 1e-3  # Relative and absolute.
 _NOISE = 1e-6
+_WORDS = np.array([b"", b"a", b"bc", b"too long for a string to hold without the heap"], object)
 _MAX_FLOAT, _MAX_INTEGER, _MAX_ELEMENTS, _MAX_RANK = 32, 1000, 6000, 6
 
 
@@ -78,16 +79,26 @@ def replay(steps, bindings):
 
 
 def _magnitude(tensor):
-    return float(np.abs(tensor.numpy().astype(np.float64)).max(initial=0))
+    return 0 if tensor.dtype == tf.string else float(np.abs(np.array(tensor, np.complex128)).max(initial=0))
+
+
+def is_only_moved(dtype):
+    return dtype == tf.string or dtype.is_complex
+
+
+def moves(recipe):
+    """Marks a recipe that computes nothing from the elements, and so suits strings and complex numbers too."""
+    recipe.moves = True
+    return recipe
 
 
 class Builder(random.Random):
     """The steps of one graph or subgraph, and the source of its random choices."""
 
-    def __init__(self, seed, values=()):
+    def __init__(self, seed, types, values=()):
         super().__init__(seed)
         self.arrays = np.random.default_rng(self.getrandbits(64))
-        self.values, self.steps = list(values), []
+        self.types, self.values, self.steps = types, list(values), []
         self.depth, self.recipe = 0, ""
 
     def chance(self, probability=0.5):
@@ -101,6 +112,11 @@ class Builder(random.Random):
     def constant(self, dtype, shape, lo=-2, hi=2):
         if dtype == tf.bool:
             return np.asarray(self.arrays.random(shape) < 0.5)
+        if dtype == tf.string:
+            return np.asarray(self.arrays.choice(_WORDS, shape), object)
+        if dtype.is_complex:
+            parts = [self.constant(dtype.real_dtype, shape, lo, hi) for _ in range(2)]
+            return np.asarray(parts[0] + 1j * parts[1], dtype.as_numpy_dtype)
         if dtype.is_integer:
             array = self.arrays.integers(0 if dtype.is_unsigned else 3 * lo, 3 * hi, shape, endpoint=True)
         else:
@@ -122,6 +138,7 @@ class Builder(random.Random):
         """Returns what the recipe makes of the value, or None after undoing its steps."""
         step_count, value_count, self.recipe = len(self.steps), len(self.values), recipe.__name__
         try:
+            require(hasattr(recipe, "moves") or not is_only_moved(value.dtype))
             return recipe(self, value)
         except Unsuitable:
             del self.steps[step_count:], self.values[value_count:]
@@ -139,7 +156,7 @@ class Builder(random.Random):
         if exact_operands and (kind != Kind.ROUNDED or not any(tensors[0].dtype.is_floating for tensors in runs)):
             results = [Value(tensors, tensors, exact=True) for tensors in runs]
         else:
-            require(all_floats and all(tensors[0].dtype != tf.float16 for tensors in runs))
+            require(all_floats and all(tensors[0].dtype.size > 2 for tensors in runs))
             twins = self._evaluate(fn, [[self._disturb(twin) for twin in operand.twins] for operand in operands])
             results = [Value(*pair, exact=False) for pair in zip(runs, twins, strict=True)]
             for result in results:

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from . import layers, ops
-from .builder import Builder, Kind, Value, replay, require
+from .builder import Builder, Kind, Value, is_only_moved, moves, replay, require
 
 _MAX_DEPTH = 2
 
@@ -13,7 +13,7 @@ class _Body:
 
     def __init__(self, g, argument, suits):
         require(g.depth < _MAX_DEPTH)
-        inner = Builder(g.getrandbits(64), [*g.values, argument])
+        inner = Builder(g.getrandbits(64), g.types, [*g.values, argument])
         inner.depth = g.depth + 1
         self.argument = self.result = argument
         length = inner.randint(1, 3)
@@ -43,13 +43,14 @@ def _small_number(g, limit):
         lambda a: tf.reduce_sum(tf.cast(a, tf.int32)) % limit,
         lambda a: tf.constant(offset),
     ]
-    return g.apply(Kind.DISCONTINUOUS, g.choices(options, [2, 2, 1])[0], source)
+    return g.apply(Kind.DISCONTINUOUS, g.choices(options, [2, 0 if is_only_moved(source.dtype) else 2, 1])[0], source)
 
 
 def _same_type_and_shape(x):
     return lambda y: y.dtype == x.dtype and y.dims == x.dims
 
 
+@moves
 def branch(g, x):
     """The branches' results may differ in shape."""
     bodies = [_Body(g, x, lambda y: y.dtype == x.dtype and y.rank == x.rank) for _ in range(g.choice([2, 2, 3]))]
@@ -64,12 +65,14 @@ def branch(g, x):
     return g.apply(kind, fn, _small_number(g, len(bodies)), x, *captures)
 
 
+@moves
 def loop(g, x):
     """Runs zero to three times, and may stack each step's state in a TensorArray."""
     # From the second step on, a float state may have been rounded.
     body = _Body(g, Value(x.runs, x.twins, exact=not x.dtype.is_floating), _same_type_and_shape(x))
     stacks, loosens = g.chance(0.4), g.chance(0.3)
     writing = g.choice(["every step", "every step", "at its size", "odd steps"])
+    reads_back = stacks and writing != "odd steps" and g.chance(0.4)
 
     def write(array, i, state):
         if writing == "odd steps":
@@ -80,6 +83,10 @@ def loop(g, x):
         shape = tf.TensorShape([None] * x.rank) if loosens else a.shape
 
         def advance(i, state, *history):
+            if reads_back:
+                state = tf.ensure_shape(
+                    history[0].read(history[0].size() - 1 if writing == "at its size" else i), shape
+                )
             state = body(state, captured)
             if not state.shape.is_subtype_of(shape):
                 state = tf.ensure_shape(state, shape)
@@ -88,7 +95,11 @@ def loop(g, x):
         start, invariants = [tf.constant(0), a], [tf.TensorShape([]), shape]
         if stacks:
             grows = writing != "every step"
-            start.append(tf.TensorArray(a.dtype, 1 if grows else count + 1, dynamic_size=grows).write(0, a))
+            start.append(
+                tf.TensorArray(a.dtype, 1 if grows else count + 1, dynamic_size=grows, clear_after_read=False).write(
+                    0, a
+                )
+            )
             invariants.append(tf.TensorShape(None))
         _, state, *history = tf.while_loop(lambda i, *_: i < count, advance, start, invariants)
         return tf.ensure_shape(history[0].stack(), [None] * (x.rank + 1)) if stacks else state

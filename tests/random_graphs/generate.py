@@ -5,6 +5,7 @@ import functools
 import random
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from harness import given, models
@@ -17,6 +18,10 @@ _SINGLE_RECIPES = ops.RECIPES + layers.RECIPES + idioms.RECIPES + [*control_flow
 _OPSETS = [*range(9, 13), *range(13, 24), *range(13, 24), 18, 18]
 # Building a graph directly gives the same ops as tracing a function, sooner.
 _WRITERS = [models.trace, models.build_v1, *[functools.partial(models.build_v1, v1_control_flow=False)] * 3]
+
+
+def _array(tensor):
+    return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
 
 
 @dataclasses.dataclass
@@ -33,14 +38,14 @@ class Graph:
         return [tensors[output] for output in self.outputs]
 
     def runs(self):
-        return [[value.runs[run].numpy() for value in self.inputs] for run in range(RUNS)]
+        return [[_array(value.runs[run]) for value in self.inputs] for run in range(RUNS)]
 
     def results(self):
         """What TensorFlow computed in each run, as the steps were added."""
-        return [[value.runs[run].numpy() for value in self.outputs] for run in range(RUNS)]
+        return [[_array(value.runs[run]) for value in self.outputs] for run in range(RUNS)]
 
     def write(self, folder):
-        specs = [given(*(tensor.numpy() for tensor in value.runs)) for value in self.inputs]
+        specs = [given(*map(_array, value.runs)) for value in self.inputs]
         return self.writer(self, specs, folder, saved_model=self.saved_model)
 
     def __str__(self):
@@ -71,17 +76,19 @@ def _add_inputs(g):
         dims = [batch, *(dynamic(1) if g.chance(0.3) else static(1, 4) for _ in range(3))][
             : g.choice([0, 1, 2, 2, 3, 3, 4])
         ]
-        dtype = g.choice(ops.TYPES)
+        dtype = g.choice(g.types)
     inputs = [g.add_input(dtype, dims)]
     for _ in range(g.choice([0, 1, 1, 2])):
         # Related shapes, some of whose dimensions broadcast in only some runs.
         related = [g.choices([sizes, (1,) * RUNS, (1, *sizes[1:])], [8, 1, 1])[0] for sizes in dims]
-        inputs.append(g.add_input(dtype if g.chance(0.7) else g.choice(ops.TYPES), related[g.choice([0, 0, 1]) :]))
+        inputs.append(g.add_input(dtype if g.chance(0.7) else g.choice(g.types), related[g.choice([0, 0, 1]) :]))
     return inputs
 
 
 def generate(seed):
-    g = Builder(seed)
+    shared = random.Random(f"bundle {seed // BUNDLE}")
+    # ONNX Runtime's Python interface cannot run a model that takes both.
+    g = Builder(seed, ops.TYPES + [shared.choice([tf.string, tf.bfloat16])] * 3)
     inputs = _add_inputs(g)
     value, length = inputs[0], g.randint(2, 14)
     while len(g.steps) < length:
@@ -93,7 +100,6 @@ def generate(seed):
     used = {operand for step in g.steps for operand in step.operands}
     results = [result for step in g.steps for result in step.results]
     outputs = [result for result in results[:-1] if g.chance(0.08 if result in used else 0.85)] + results[-1:]
-    shared = random.Random(f"bundle {seed // BUNDLE}")
     return Graph(inputs, g.steps, outputs, shared.choice(_OPSETS), shared.choice(_WRITERS), shared.random() < 0.02)
 
 

@@ -6,10 +6,11 @@ A step's function runs several times, so a recipe makes its random choices befor
 import numpy as np
 import tensorflow as tf
 
-from .builder import Kind, require
+from .builder import Kind, is_only_moved, moves, require
 
 EXACT, ROUNDED, DISCONTINUOUS, SHAPE_ONLY = Kind
 TYPES = [tf.float32] * 6 + [tf.int32] * 3 + [tf.int64, tf.bool] * 2 + [tf.float64, tf.float16, tf.int8, tf.uint8]
+TYPES += [*TYPES, tf.int16, tf.uint16, tf.complex64]
 _SMOOTH = [tf.sin, tf.cos, tf.tanh, tf.sigmoid, tf.exp, tf.atan, tf.square, tf.math.erf, tf.math.expm1, tf.asinh]
 _OF_POSITIVES = [tf.sqrt, tf.math.rsqrt, tf.math.log, tf.math.log1p, tf.math.reciprocal]
 _COMPARISONS = [tf.less, tf.less_equal, tf.greater, tf.greater_equal, tf.equal, tf.not_equal]
@@ -96,6 +97,7 @@ def comparison(g, x):
     return _with_operand(g, DISCONTINUOUS, g.choice(_COMPARISONS), x)
 
 
+@moves
 def select(g, x):
     mask = g.pick(lambda y: y.dtype == tf.bool and _broadcasts(x, y))
     return g.apply(EXACT, tf.where, mask, x, g.pick(lambda y: y.dtype == x.dtype and _broadcasts(x, y)))
@@ -108,7 +110,8 @@ def clip(g, x):
 
 
 def cast(g, x):
-    dtype = g.choice(TYPES)
+    dtype = g.choice(g.types)
+    require(not is_only_moved(dtype))
     require(not (x.dtype.is_floating and dtype.is_unsigned))  # Undefined for negative numbers.
     return g.apply(EXACT, lambda a: tf.raw_ops.Cast(x=a, DstT=dtype), x)
 
@@ -143,27 +146,34 @@ def cumsum(g, x):
     return g.apply(ROUNDED, lambda a: tf.cumsum(a, axis, exclusive, reverse), x)
 
 
+@moves
 def transpose(g, x):
     require(x.rank > 1)
     order = _indices(g, g.sample(range(x.rank), x.rank))
     return g.apply(EXACT, lambda a: tf.transpose(a, order), x)
 
 
+@moves
 def expand_dims(g, x):
     axis = g.axis(x.rank + 1)
     return g.apply(EXACT, lambda a: tf.expand_dims(a, axis), x)
 
 
+@moves
 def squeeze(g, x):
     axes = [axis - g.choice([0, x.rank]) for axis, sizes in enumerate(x.dims) if set(sizes) == {1} and g.chance(0.8)]
     require(axes)
     return g.apply(EXACT, lambda a: tf.squeeze(a, axes), x)
 
 
+@moves
 def merge_axes(g, x):
     """Reshapes by shape arithmetic, in one of the ways that people write it."""
     require(x.rank > 1)
     axis, dtype, style = g.randrange(x.rank - 1), _index_type(g), g.randrange(4)
+    for sizes in zip(*x.dims, strict=True):
+        # With an empty axis on both sides of it, TensorFlow's -1 is not the product. See docs/targets.md.
+        require(style > 0 or 0 not in sizes[axis : axis + 2] or 0 not in sizes[:axis] + sizes[axis + 2 :])
 
     def fn(a):
         shape = tf.shape(a, dtype)
@@ -177,6 +187,7 @@ def merge_axes(g, x):
     return g.apply(EXACT, fn, x)
 
 
+@moves
 def split_axis(g, x):
     axis, factor = g.axis(x.rank) % x.rank, g.choice([2, 3])
     require(all(size % factor == 0 for size in x.dims[axis]))
@@ -188,11 +199,13 @@ def split_axis(g, x):
     return g.apply(EXACT, fn, x)
 
 
+@moves
 def flatten(g, x):
     width = int(np.prod([x.size(axis) for axis in range(1, x.rank)]))
     return g.apply(EXACT, lambda a: tf.reshape(a, [-1, width]), x)
 
 
+@moves
 def reshape_like(g, x):
     counts = [tensor.shape.num_elements() for tensor in x.runs]
     other = g.pick(lambda y: [tensor.shape.num_elements() for tensor in y.runs] == counts)
@@ -213,11 +226,13 @@ def from_shape(g, x):
     return g.apply(SHAPE_ONLY, g.choice(options), x)
 
 
+@moves
 def broadcast(g, x):
     other = g.pick(lambda y: y.rank >= x.rank and _broadcasts(x, y))
     return g.apply(EXACT, tf.broadcast_to, x, g.apply(SHAPE_ONLY, tf.shape, other))
 
 
+@moves
 def concat(g, x):
     axis = g.axis(x.rank)
 
@@ -228,17 +243,20 @@ def concat(g, x):
     return g.apply(EXACT, lambda *parts: tf.concat(parts, axis), x, *(g.pick(fits) for _ in range(g.randint(1, 2))))
 
 
+@moves
 def stack(g, x):
     axis, other = g.axis(x.rank + 1), g.pick(lambda y: y.dtype == x.dtype and y.dims == x.dims)
     return g.apply(EXACT, lambda *parts: tf.stack(parts, axis), x, other)
 
 
+@moves
 def split(g, x):
     axis = g.axis(x.rank)
     parts = g.choice([2, 3, [1, -1], [-1, 2], [1, -1, 1]])
     return g.apply(EXACT, lambda a: tf.split(a, parts, axis), x)
 
 
+@moves
 def unstack(g, x):
     axis = g.axis(x.rank)
     count = x.size(axis)
@@ -246,6 +264,7 @@ def unstack(g, x):
     return g.apply(EXACT, lambda a: tf.unstack(a, count, axis), x)
 
 
+@moves
 def strided_slice(g, x):
     def bound():
         return g.choice([None, None, g.randint(-4, 4)])
@@ -261,6 +280,7 @@ def strided_slice(g, x):
     return g.apply(EXACT, lambda a: a[tuple(items)], x)
 
 
+@moves
 def slice_by_shape(g, x):
     require(x.rank > 0)
     halved, at_end = np.array([g.chance(0.4) for _ in x.dims], np.int32), g.chance()
@@ -272,6 +292,7 @@ def slice_by_shape(g, x):
     return g.apply(EXACT, fn, x)
 
 
+@moves
 def gather(g, x):
     axis = g.axis(x.rank)
     require(min(x.dims[axis]) > 0)
@@ -282,20 +303,23 @@ def gather(g, x):
     return g.apply(EXACT, lambda a, i: tf.gather(a, i % tf.shape(a, i.dtype)[axis], axis=axis), x, source)
 
 
+@moves
 def tile(g, x):
     require(x.rank > 0)
     repeats = _indices(g, [g.choice([1, 1, 2, 3]) for _ in x.dims])
     return g.apply(EXACT, lambda a: tf.tile(a, repeats), x)
 
 
+@moves
 def pad(g, x):
     require(0 < x.rank < 6)
     widths = _indices(g, [[g.choice([0, 0, 1, 2]), g.choice([0, 0, 1])] for _ in x.dims])
     mode = g.choice(["CONSTANT", "CONSTANT", "REFLECT", "SYMMETRIC"])
-    value = g.constant(x.dtype, []) if g.chance() else 0
+    value = g.constant(x.dtype, []) if g.chance() or x.dtype == tf.string else 0
     return g.apply(EXACT, lambda a: tf.pad(a, widths, mode, value), x)
 
 
+@moves
 def reverse(g, x):
     axes, shift = _axes(g, x), g.randint(-4, 4)
     return g.apply(EXACT, g.choice([lambda a: tf.reverse(a, axes), lambda a: tf.roll(a, shift, axes[0])]), x)

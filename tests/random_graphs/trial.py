@@ -46,7 +46,7 @@ def _is_empty_matmul_error(graph, message):
 
 def _judge(graph, model, expected, flags, output):
     try:
-        result = convert([*model.args, "--opset", graph.opset, *flags, "-o", output])
+        result = convert([*model.args, "--opset", graph.opset, *flags, "--complex-as-pairs", "-o", output])
     except subprocess.TimeoutExpired as error:
         return Verdict.FAILED, str(error)
     if result.returncode == UNSUPPORTED:

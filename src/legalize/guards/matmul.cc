@@ -8,10 +8,6 @@
 namespace tf2onnx {
 namespace {
 
-bool MovesFirstAxisIntoMatrix(const Ints& perm) {
-  return std::equal(perm.begin(), perm.end() - 2, Iota(1, std::ssize(perm)).begin());
-}
-
 // Whether the product may have a longer batch than its left operand, and no more axes.
 bool MayStretchLeftBatch(const Value* left, const Value* right) {
   if (!left->has_rank() || !right->has_rank() || left->rank() < right->rank()) return false;
@@ -33,17 +29,16 @@ void ZeroEmptySums(Node& node, const GuardContext& context) {
   if (is_one_matrix || !std::ranges::all_of(lengths, [&](const Dim& length) { return context.MayBeZero(length); })) {
     return;
   }
-  const bool may_lose_batch = MayStretchLeftBatch(left, right);
+  if (MayStretchLeftBatch(left, right)) {
+    Builder b(node, context.target());
+    node.SetInput(0, b.Expand(left, {Sizes(b, right, 0, -2), 1, 1}));
+  }
   const auto hides_sums = [&](const Dim& length) {
     return product->has_rank() && VanishesWith(product->shape(), length);
   };
-  if (!may_lose_batch && std::ranges::any_of(lengths, hides_sums)) return;
-  std::optional<Shape> actual = product->type().shape;
-  for (size_t i = 0; may_lose_batch && actual && i + 2 < actual->size(); ++i) (*actual)[i] = Dim::Unknown();
-  context.Repair(product, actual, [&](Builder& b) {
-    Value* is_empty = b.Equal(b.SizeOf(left), 0);
-    return b.Where(may_lose_batch ? b.Expand(is_empty, {Sizes(b, right, 0, -2), 1, 1}) : is_empty, 0, product);
-  });
+  if (std::ranges::any_of(lengths, hides_sums)) return;
+  context.Repair(product, product->type().shape,
+                 [&](Builder& b) { return b.Where(b.Equal(b.SizeOf(left), 0), 0, product); });
 }
 
 // The runtime fuses a Transpose that makes the first axis one of the matrix's, and then divides by its size.

@@ -138,17 +138,19 @@ Values RaggedTensorToVariant(OpContext& op) {
   const bool is_batched = op.Bool("batched_input");
   if (op.inputs().size() != (is_batched ? 2U : 1U)) Refuse("a variant cannot hold a row that is itself ragged");
   if (!is_batched) return {op.Input(0)};
-  return {b.Op("SplitToSequence", {op.Input(1), LengthsFromSplits(b, IntVectorInput(op, 0))}, {{"axis", 0}})};
+  Value* values = b.Cast(op.Input(1), StorageType(op.Input(1)->dtype()));
+  return {b.Op("SplitToSequence", {values, LengthsFromSplits(b, IntVectorInput(op, 0))}, {{"axis", 0}})};
 }
 
 Values RaggedTensorFromVariant(OpContext& op) {
   Builder& b = op.builder();
   Value* rows = IsList(op.Input(0)) ? AsElement(b, ListOf(op.Input(0))) : op.Input(0);
   const bool is_batched = rows->type().is_sequence;
-  if (op.output_count() != (is_batched ? 2U : 1U) || rows->dtype() != op.OutputType(op.output_count() - 1)) {
+  const DType dtype = op.OutputType(op.output_count() - 1);
+  if (op.output_count() != (is_batched ? 2U : 1U) || (rows->dtype() != dtype && rows->dtype() != StorageType(dtype))) {
     Refuse("the variant is neither a dense row nor a vector of them");
   }
-  if (!is_batched) return {rows};
+  if (!is_batched) return {b.Cast(rows, dtype)};
   Value* count = b.Op("SequenceLength", {rows});
   const auto measure = [&](Builder& body, Value* i, const Values&) {
     return LoopStep{.state = {}, .scans = {body.DimOf(body.Op("SequenceAt", {rows, i}), 0)}};
@@ -164,7 +166,7 @@ Values RaggedTensorFromVariant(OpContext& op) {
         }
         return Values{Repeated(in, in.Scalar(rows->dtype(), 0), dims)};
       });
-  return {b.Cast(splits, op.OutputType(0)), values[0]};
+  return {b.Cast(splits, op.OutputType(0)), b.Cast(values[0], dtype)};
 }
 
 }  // namespace

@@ -92,13 +92,6 @@ Value* Arranged(Builder& b, const List& list, Value* rows) {
 
 // Sequences.
 
-// ONNX Runtime splits only these types into sequences.
-DType StorageType(DType dtype) {
-  if (dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kString) return dtype;
-  if (IsFloat(dtype)) return DType::kFloat32;
-  return Represents(DType::kInt32, dtype) || dtype == DType::kBool ? DType::kInt32 : DType::kInt64;
-}
-
 Value* Stored(Builder& b, Value* x) { return b.Cast(x, StorageType(x->dtype())); }
 
 Value* SequenceOp(Builder& b, std::string_view op, const Values& inputs, const Attrs& attrs = {}) {
@@ -170,6 +163,12 @@ Value* Mapped(Builder& b, Value* indices, const std::function<Value*(Builder&, V
 }
 
 }  // namespace
+
+DType StorageType(DType dtype) {
+  if (dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kString) return dtype;
+  if (IsFloat(dtype)) return DType::kFloat32;
+  return Represents(DType::kInt32, dtype) || dtype == DType::kBool ? DType::kInt32 : DType::kInt64;
+}
 
 bool IsList(const Value* value) { return value->ProducerIf(kListOp) != nullptr; }
 
@@ -321,10 +320,8 @@ Value* ReadItems(Builder& b, const List& list, Value* indices) {
 
 Value* Stacked(Builder& b, const List& list) {
   if (list.is_ragged) {
-    if (StorageType(list.element.dtype) != list.element.dtype)
-      Refuse("ragged rows of ", list.element.dtype, " cannot be stacked");
-    return b.Opaque("Identity", {AsSequence(b, list).sequence}, {}, {{list.element.dtype, ElementShape(list), true}})
-        ->output();
+    Value* sequence = AsSequence(b, list).sequence;
+    return b.Opaque("Identity", {sequence}, {}, {{sequence->dtype(), ElementShape(list), true}})->output();
   }
   if (list.rows) return Arranged(b, list, RowsWithElementShape(b, list));
   if (list.sequence) return AssumeElements(b, Merged(b, list, true), list);

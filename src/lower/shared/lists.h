@@ -34,6 +34,9 @@ struct List {
   Value* written = nullptr;
 };
 
+// The type in which a sequence holds elements. ONNX Runtime splits only some types into sequences.
+DType StorageType(DType dtype);
+
 bool IsList(const Value* value);
 List ListOf(const Value* value);
 Value* MakeList(Builder& b, const List& list);
