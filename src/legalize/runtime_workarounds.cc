@@ -137,6 +137,19 @@ Values FillInsteadOfReshapingNothing(Node& node, Builder& b) {
   return {b.Fill(node.input(1), node.output()->dtype(), 0)};
 }
 
+// Where a zero in the shape copies, the runtime writes one run-time size as 0 and another as -1, which then fails.
+Values KeepShapeUnfused(Node& node, Builder& b) {
+  const Node* concat = node.input(1)->ProducerIf("Concat");
+  if (concat == nullptr || (b.opset() >= 14 && node.attrs().Bool("allowzero", false))) return {};
+  const auto is_computed = [](const Value* part) { return part->constant() == nullptr; };
+  const auto may_become_zero = [](const Value* part) { return part->ProducerIf("Unsqueeze") != nullptr; };
+  if (std::ranges::count_if(concat->inputs(), is_computed) > 1 &&
+      std::ranges::any_of(concat->inputs(), may_become_zero)) {
+    node.SetInput(1, Hidden(node.input(1), b));
+  }
+  return {};
+}
+
 // The runtime copies only the first string of each slice, so positions are gathered instead.
 Values GatherStringsSingly(Node& node, Builder& b) {
   Value* x = node.input(0);
@@ -255,6 +268,7 @@ void AddRuntimeWorkarounds(PatternSet& rules) {
   rules.Add("MatMul", KeepTransposedCastOutOfMatMul);
   rules.Add("ReduceL1", SpellOutHalfReduceL1);
   rules.Add("Reshape", FillInsteadOfReshapingNothing);
+  rules.Add("Reshape", KeepShapeUnfused);
   rules.Add("Gather", KeepRangeOutOfSlice);
   rules.Add("Gather", GatherStringsSingly);
   rules.Add("Relu", KeepReluOutOfClip);

@@ -91,6 +91,10 @@ def test_matrix_product_without_terms_broadcasts():
     check(tf.matmul, f32(3, 1, 2, E), f32(2, E, 4))
 
 
+def test_matrix_product_without_columns_broadcasts():
+    check(tf.matmul, f32(4, 2, 3), f32(N + 1, 4, 3, E), opsets=OPSETS)
+
+
 def test_self_attention_has_no_guard():
     def attend(x):
         heads = tf.transpose(x, [0, 2, 1, 3])
@@ -254,3 +258,13 @@ def test_maximum_of_no_halves():
 
 def test_complex_matrix_product_without_terms():
     check(tf.matmul, c64(Dim("one", 3, 1, 1), 2, E), c64(3, E, 4))
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-optimize"]])
+def test_merging_axes_beside_an_empty_batch(flags):
+    def merge(x):
+        x = tf.pad(x, [[0, 0], [0, 0], [1, 0], [0, 3]])
+        batch, height, width, depth = tf.unstack(tf.shape(x, tf.int64))
+        return tf.abs(tf.reshape(x, [batch, height * width, depth]))
+
+    check(merge, f32(E, 2, W, 1), opsets=(11, 13, 18), flags=flags)

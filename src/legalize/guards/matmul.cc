@@ -8,19 +8,23 @@
 namespace tf2onnx {
 namespace {
 
-// Whether the product may have a longer batch than its left operand, and no more axes.
-bool MayStretchLeftBatch(const Value* left, const Value* right) {
-  if (!left->has_rank() || !right->has_rank() || left->rank() < right->rank()) return false;
-  return std::ranges::any_of(Iota(-right->rank(), -2), [&](int64_t axis) {
-    return right->dim(axis) != 1 && !left->dim(axis).IsAtLeast(2) && !IsBroadcastOf(left->dim(axis), right->dim(axis));
-  });
-}
-
-// Where its sums have no terms, MatMul zeroes the first matrix of its result and leaves the others uninitialized. It
-// also takes its right operand for a single matrix, and forgets its batch.
-void ZeroEmptySums(Node& node, const GuardContext& context) {
+// MatMul takes an empty right operand for a single matrix, and forgets its batch, unless that has more axes.
+void BroadcastLeftBatch(Node& node, const GuardContext& context) {
   Value* left = node.input(0);
   Value* right = node.input(1);
+  const auto may_be_stretched = [&](int64_t axis) {
+    return right->dim(axis) != 1 && !left->dim(axis).IsAtLeast(2) && !IsBroadcastOf(left->dim(axis), right->dim(axis));
+  };
+  if (left->rank() < right->rank() || std::ranges::none_of(Iota(-right->rank(), -2), may_be_stretched)) return;
+  if (!context.MayLack(right, -1) && !(context.MayLack(right, -2) && context.MayLack(left, -1))) return;
+  Builder b(node, context.target());
+  node.SetInput(0, b.Expand(left, {Sizes(b, right, 0, -2), 1, 1}));
+}
+
+// Where its sums have no terms, MatMul zeroes the first matrix of its result and leaves the others uninitialized.
+void ZeroEmptySums(Node& node, const GuardContext& context) {
+  Value* left = node.input(0);
+  const Value* right = node.input(1);
   Value* product = node.output();
   Shape lengths;  // Each describes the number of terms.
   if (left->has_rank()) lengths.push_back(left->dim(-1));
@@ -28,10 +32,6 @@ void ZeroEmptySums(Node& node, const GuardContext& context) {
   const bool is_one_matrix = lengths.size() == 2 && left->rank() <= right->rank() && right->rank() <= 2;
   if (is_one_matrix || !std::ranges::all_of(lengths, [&](const Dim& length) { return context.MayBeZero(length); })) {
     return;
-  }
-  if (MayStretchLeftBatch(left, right)) {
-    Builder b(node, context.target());
-    node.SetInput(0, b.Expand(left, {Sizes(b, right, 0, -2), 1, 1}));
   }
   const auto hides_sums = [&](const Dim& length) {
     return product->has_rank() && VanishesWith(product->shape(), length);
@@ -96,6 +96,7 @@ void GuardMatMul(Node& node, const GuardContext& context) {
   if (node.input(0)->has_rank() && node.input(1)->has_rank()) {
     KeepBatchTransposesOut(node, context);
     BroadcastToEmptyBatch(node, context);
+    BroadcastLeftBatch(node, context);
   }
   ZeroEmptySums(node, context);
 }
