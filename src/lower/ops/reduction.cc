@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lower/registry.h"
+#include "lower/shared/axis_view.h"
 #include "lower/shared/matrices.h"
 #include "lower/shared/numerics.h"
 
@@ -138,39 +139,19 @@ Value* L2Loss(Builder& b, Value* x) {
   return b.Mul(b.Assume(b.Op("ReduceSumSquare", {x}, {{"keepdims", 0}}), {}), 0.5);
 }
 
-// Input 0 around the axis that input 1 gives. If the axis or the rank is unknown, that is [before, axis, after].
-struct AxisView {
-  explicit AxisView(const OpContext& op) : x(op.Input(0)) {
-    Builder& b = op.builder();
-    if (op.Input(1)->constant() && x->has_rank()) {
-      axis = NormalizeAxis(op.ConstantInt(1, "the axis"), x->rank());
-      return;
-    }
-    Value* position = NonNegativeAxes(b, x, b.AsScalar(op.Input(1)));
-    Value* shape = b.ShapeOf(x);
-    leading = b.Slice(shape, 0, 0, position);
-    trailing = b.Slice(shape, 0, b.Add(position, 1));
-    const auto product = [&](Value* dims) { return b.Reduce("ReduceProd", dims, {0}); };
-    x = b.Reshape(x, {product(leading), b.Gather(shape, position), product(trailing)});
-  }
-
-  Value* x;
-  int64_t axis = 1;
-  Value* leading = nullptr;  // The dimensions around the axis, if `x` was reshaped.
-  Value* trailing = nullptr;
-};
+// Input 0 around the axis that input 1 gives. Without a rank, even a constant axis is resolved at run time.
+AxisView AroundAxis(const OpContext& op) {
+  Builder& b = op.builder();
+  const bool is_known = op.Input(1)->constant() && op.Input(0)->has_rank();
+  return {b, op.Input(0), is_known ? Operand(op.ConstantInt(1, "the axis")) : b.Int64(b.AsScalar(op.Input(1)))};
+}
 
 Values ArgMaxOrMin(OpContext& op) {
   Builder& b = op.builder();
-  const AxisView view(op);
-  Value* x = view.x->dtype() == DType::kBool ? b.Cast(view.x, DType::kInt32) : view.x;
-  Value* index = b.Op(op.name(), {x}, {{"axis", view.axis}, {"keepdims", 0}});
-  if (view.leading) {
-    Value* shape = b.Vector({view.leading, view.trailing});
-    if (op.Input(0)->has_rank()) shape = b.Assume(shape, {op.Input(0)->rank() - 1});
-    index = b.Reshape(index, shape);
-  }
-  return {b.Cast(index, op.OutputType())};
+  const AxisView view = AroundAxis(op);
+  Value* x = view.Enter(op.Input(0));
+  if (x->dtype() == DType::kBool) x = b.Cast(x, DType::kInt32);
+  return {b.Cast(view.Leave(b.Op(op.name(), {x}, {{"axis", view.axis()}, {"keepdims", 0}})), op.OutputType())};
 }
 
 Values Cumsum(OpContext& op) {
@@ -185,21 +166,22 @@ Values Cumsum(OpContext& op) {
 // A scan in log2(length) steps, each of which combines every element with the one twice as far back as before.
 Values Scan(OpContext& op, double identity, const BinaryFunction& combine) {
   Builder& b = op.builder();
-  const AxisView view(op);
-  const int64_t axis = view.axis;
+  const AxisView view = AroundAxis(op);
+  Value* input = view.Enter(op.Input(0));
+  const int64_t axis = view.axis();
   const bool reverse = op.Bool("reverse");
-  Value* length = b.DimOf(view.x, axis);
+  Value* length = b.DimOf(input, axis);
   const auto shifted = [&](Builder& b, Value* x, Value* distance) {
     Values dims;
-    for (int64_t i = 0; i < view.x->rank(); ++i) dims.push_back(i == axis ? distance : b.DimOf(view.x, i));
+    for (int64_t i = 0; i < input->rank(); ++i) dims.push_back(i == axis ? distance : b.DimOf(input, i));
     Value* filler = b.Fill(dims, x->dtype(), identity);
     Value* result = reverse ? b.Slice(b.Concat({x, filler}, axis), axis, distance)
                             : b.Slice(b.Concat({filler, x}, axis), axis, 0, length);
-    return b.Assume(result, view.x->shape());
+    return b.Assume(result, input->shape());
   };
 
-  Value* x = op.Bool("exclusive") ? shifted(b, view.x, b.Int(1)) : view.x;
-  if (const Dim& size = view.x->dim(axis); size.is_static()) {
+  Value* x = op.Bool("exclusive") ? shifted(b, input, b.Int(1)) : input;
+  if (const Dim& size = input->dim(axis); size.is_static()) {
     for (uint64_t distance = 1; std::cmp_less(distance, size.value()); distance *= 2) {
       x = combine(b, x, shifted(b, x, b.Int(static_cast<int64_t>(distance))));
     }
@@ -210,7 +192,7 @@ Values Scan(OpContext& op, double identity, const BinaryFunction& combine) {
            return LoopStep{.state = {combined, next}, .keep_going = body.Less(next, length)};
          }).front();
   }
-  if (view.leading) x = b.Reshape(x, b.ShapeOf(op.Input(0)));
+  x = view.Leave(x);
   return {op.Input(0)->has_rank() ? b.Assume(x, op.Input(0)->shape()) : x};
 }
 

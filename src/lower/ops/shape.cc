@@ -171,7 +171,9 @@ void RegisterShapeOps(Registry& registry) {
   registry.Add("Size", Size);
   registry.Add("Rank", Rank);
   registry.Add("Reshape", Reshape)
-      .Limits("At run time, a shape that holds both 0 and -1 may fail, or give an empty result of another shape.");
+      .Limits(
+          "Beside a zero, -1 takes the size that it has for any other input, so an empty result may have another shape "
+          "than in TensorFlow.");
   registry.Add("ExpandDims", ExpandDims);
   registry.Add("Squeeze", Squeeze);
   registry.Add("Transpose", Transpose);

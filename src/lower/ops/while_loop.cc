@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "builder/chunks.h"
-#include "ir/onnx_ops.h"
 #include "lower/registry.h"
 #include "lower/shared/counts.h"
 #include "lower/shared/indexing.h"
@@ -11,28 +10,13 @@
 #include "lower/shared/list_recorder.h"
 #include "lower/shared/list_uses.h"
 #include "lower/shared/regions.h"
+#include "lower/shared/trip_count.h"
 
 namespace tf2onnx {
 namespace {
 
 constexpr size_t kCondition = 0;
 constexpr size_t kBody = 1;
-constexpr std::string_view kCounterOp = "internal.Counter";
-
-// Whether `value` is computed from a stand-in for a counter. Those are newer than `first_value`.
-bool DependsOnCounter(const Value* value, size_t first_value) {
-  std::vector<bool> is_seen(value->graph()->NextValueId() - first_value);
-  for (std::vector<const Value*> pending = {value}; !pending.empty();) {
-    const Value* next = pending.back();
-    pending.pop_back();
-    if (!next || next->id() < first_value || !next->producer() || is_seen[next->id() - first_value]) continue;
-    is_seen[next->id() - first_value] = true;
-    const Node* node = next->producer();
-    if (node->Is(kCounterOp) || !node->regions().empty() || IsRandom(node->op())) return true;
-    pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
-  }
-  return false;
-}
 
 void Append(Values& values, const Values& more) { values.insert(values.end(), more.begin(), more.end()); }
 
@@ -94,7 +78,10 @@ class WhileLowering {
   }
 
   Values Lower() {
-    trips_ = TripCount();
+    Ints increments;
+    for (const Slot& slot : slots_) increments.push_back(slot.increment);
+    signed_trips_ = SignedTripCount(op_, kCondition, increments);
+    trips_ = signed_trips_ ? LargerCount(b_, signed_trips_, b_.Int(0)) : nullptr;
     Value* condition = trips_ ? nullptr : Condition(b_, op_.inputs());
     if ((trips_ ? trips_ : condition)->ConstantScalar() == 0) return op_.inputs();
     for (size_t i = 0; i < slots_.size(); ++i) AssignRole(i);
@@ -125,52 +112,6 @@ class WhileLowering {
 
  private:
   Value* Condition(Builder& b, const Values& state) const { return Truth(b, op_.LowerRegion(kCondition, b, state)[0]); }
-
-  // Null unless the condition only compares counters with limits that the loop does not change.
-  Value* TripCount() {
-    const size_t first_value = b_.graph().NextValueId();
-    Values probes = op_.inputs();
-    for (size_t i = 0; i < slots_.size(); ++i) {
-      if (node_.region(kCondition).inputs()[i]->uses().empty()) continue;
-      if (slots_[i].increment == 0) return nullptr;
-      probes[i] = b_.Opaque(kCounterOp, {}, {{"slot", static_cast<int64_t>(i)}}, {probes[i]->type()})->output();
-    }
-    Value* trips = nullptr;
-    for (Values terms = {Condition(b_, probes)}; !terms.empty();) {
-      const Node* term = terms.back()->producer();
-      terms.pop_back();
-      if (term && term->Is("And")) {
-        terms.insert(terms.end(), term->inputs().begin(), term->inputs().end());
-        continue;
-      }
-      Value* bound = term ? TripsWhile(*term, first_value) : nullptr;
-      if (bound == nullptr) return nullptr;
-      trips = trips ? SmallerCount(b_, trips, bound) : bound;
-    }
-    signed_trips_ = trips;
-    return LargerCount(b_, trips, b_.Int(0));
-  }
-
-  // For how many steps a comparison holds. May be negative.
-  Value* TripsWhile(const Node& comparison, size_t first_value) {
-    const bool is_less = comparison.op().starts_with("Less");
-    if (!is_less && !comparison.op().starts_with("Greater")) return nullptr;
-    for (const size_t side : {0, 1}) {
-      const Node* counter = WithoutIndexCasts(comparison.input(side))->ProducerIf(kCounterOp);
-      Value* limit = comparison.input(1 - side);
-      if (!counter || counter->output()->id() < first_value || DependsOnCounter(limit, first_value)) continue;
-      const Slot& slot = slots_[counter->attrs().Int("slot")];
-      const bool rises = slot.increment > 0;
-      if (rises != (is_less == (side == 0))) continue;
-      Value* start = AsCount(b_, slot.initial);
-      Value* distance = rises ? b_.Sub(AsCount(b_, limit), start) : b_.Sub(start, AsCount(b_, limit));
-      if (comparison.op().ends_with("OrEqual")) distance = b_.Add(distance, 1);
-      // Truncation differs from rounding down only where there are no trips either way.
-      const int64_t stride = std::abs(slot.increment);
-      return b_.Div(b_.Add(distance, stride - 1), stride);
-    }
-    return nullptr;
-  }
 
   void AssignRole(size_t index) {
     Slot& slot = slots_[index];

@@ -29,7 +29,7 @@ class Lookback {
   LoopWrite filling_;
   size_t depth_ = 0;
   Value* size_;
-  Value* rows_;  // With a last one of zeros, which stands for every position outside the list.
+  Value* rows_;  // With a last one of zeros, which stands for every position past the list.
 };
 
 }  // namespace tf2onnx
