@@ -244,12 +244,14 @@ def test_image_that_a_pool_empties_stops_the_run():
 
 
 def test_image_that_is_joined_with_its_pooled_form_has_no_guard():
-    def join(x):
+    def join(x, depth=2):
         features = tf.nn.conv2d(tf.nn.max_pool2d(x, 2, 2, "VALID"), kernel, 1, "SAME")
-        return tf.concat([x, tf.image.resize(features, tf.shape(features)[1:3] * 2, "nearest")], 3)
+        if depth > 1:
+            features = join(features, depth - 1)
+        return tf.concat([tf.image.resize(features, tf.shape(features)[1:3] * 2, "nearest"), x], 3)
 
     kernel = const(f32(3, 3, 2, 2))
-    check(join, f32(N, 2 * H, 2 * W, 2), max_ops={"Shape": 0})
+    check(join, f32(N, 4 * H, 4 * W, 2), max_ops={"Shape": 0})
 
 
 def test_maximum_of_no_halves():

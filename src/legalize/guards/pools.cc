@@ -33,6 +33,27 @@ void DropPartialWindow(Node& pool, const GuardContext& context) {
   }
 }
 
+// A size is positive just when `symbol` is at least `least`.
+struct Threshold {
+  Dim symbol;
+  int64_t least;
+};
+
+std::optional<Threshold> ThresholdOf(Dim size) {
+  for (Dim least = 1; least.is_static();) {
+    if (size.terms().size() != 1 || size.terms()[0].factors.size() != 1 || size.terms()[0].coefficient < 1) break;
+    const DimTerm term = size.terms()[0];
+    const DimAtom& atom = *term.factors[0];
+    least = Dim::CeilDiv(least - size.constant_term(), term.coefficient);
+    if (atom.kind == DimAtom::Kind::kSize && least.is_static())
+      return Threshold{DimOfAtom(term.factors[0]), least.value()};
+    if (atom.kind != DimAtom::Kind::kFloorDiv || !atom.operands[1].IsAtLeast(1)) break;
+    least = least * atom.operands[1];
+    size = atom.operands[0];
+  }
+  return std::nullopt;
+}
+
 // A Slice after each pool of a CNN would cost every run a copy, only to make the next convolution stop on an empty
 // image. One check of the model's inputs stops the same runs, and copies nothing.
 class SmallestInputs {
@@ -48,27 +69,17 @@ class SmallestInputs {
 
   // Returns whether only the runs in which `pooled` is positive end, or at least end in TensorFlow.
   bool Demand(const Dim& size, const Dim& pooled) {
-    // A U-Net joins each image with a multiple of its pooled size.
+    const std::optional<Threshold> threshold = ThresholdOf(pooled);
+    if (!threshold || !least_.contains(threshold->symbol)) return false;
+    // A U-Net joins each image with one that it has enlarged from the pooled one, and that vanishes with it.
+    const auto vanishes_too = [&](const auto& match) {
+      const std::optional<Threshold> other = ThresholdOf(match.second);
+      return other && other->symbol == threshold->symbol && other->least >= threshold->least;
+    };
     const auto [first, last] = matched_.equal_range(size);
-    if (std::any_of(first, last, [&](const auto& match) { return Dim::ExactDiv(match.second, pooled); })) return true;
-
-    Dim dim = pooled;
-    for (int64_t least = 1; least < INT32_MAX;) {
-      if (dim.terms().size() != 1 || dim.terms()[0].factors.size() != 1 || dim.terms()[0].coefficient < 1) break;
-      const DimTerm term = dim.terms()[0];
-      const Dim needed = Dim::CeilDiv(Dim(least) - dim.constant_term(), term.coefficient);
-      const DimAtom& atom = *term.factors[0];
-      if (const auto input = least_.find(DimOfAtom(term.factors[0])); input != least_.end() && needed.is_static()) {
-        input->second = std::max(input->second, needed.value());
-        return true;
-      }
-      if (atom.kind != DimAtom::Kind::kFloorDiv || !atom.operands[1].IsAtLeast(1)) break;
-      const Dim dividend = needed * atom.operands[1];
-      if (!dividend.is_static()) break;
-      least = dividend.value();
-      dim = atom.operands[0];
-    }
-    return false;
+    int64_t& least = least_[threshold->symbol];
+    if (std::none_of(first, last, vanishes_too)) least = std::max(least, threshold->least);
+    return true;
   }
 
   // Reshape fails on a size of -2, and the runtime's message names the node.
