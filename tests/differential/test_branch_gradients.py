@@ -62,3 +62,20 @@ def test_optional_that_a_loop_fills():
 def test_gradient_of_a_branch_inside_a_loop_is_refused():
     function = gradient_of(lambda x, i: repeated(lambda y: FUNCTIONS["cond"](y, i), x))
     refused(function, f32(N, 2), CHOICES, match="a list cannot hold")
+
+
+def test_loop_that_reads_an_optional_once_it_is_filled():
+    def run(x, count):
+        def step(i, total, last):
+            total = tf.cond(last.has_value(), lambda: total + last.get_value(), lambda: total)
+            return i + 1, total, tf.experimental.Optional.from_value(total * 2)
+
+        state = [0, x, tf.experimental.Optional.empty(tf.TensorSpec([None, 2]))]
+        return tf.while_loop(lambda i, *_: i <= count, step, state)[1]
+
+    check(run, f32(N, 2), CHOICES)
+
+
+def test_second_derivative_is_refused():
+    function = gradient_of(lambda x, i: gradient_of(FUNCTIONS["cond"])(x, i)[1])
+    refused(function, f32(N, 2), CHOICES, match="second derivative")

@@ -32,7 +32,8 @@ def test_construction_and_casts():
 def test_constants_and_real_factors():
     weights = const(c64(3))
     check(lambda z: z * weights + 2j, c64(N, 3))
-    check(lambda z, mask: z * tf.cast(mask, tf.complex64), c64(N, 3), f32(N, 3), max_ops={"Mul": 2})
+    check(lambda z, mask: z * tf.cast(mask, tf.complex64), c64(N, 3), f32(N, 3), max_ops={"Mul": 4})
+    check(lambda z, bank: z @ tf.cast(bank, tf.complex64), c64(N, 3), f32(3, M), max_ops={"MatMul": 2})
 
 
 def test_data_movement():

@@ -110,3 +110,16 @@ def test_determinants():
 
     check(determinants, c128(N, 2, SIZE, SIZE), opsets=(11, 18))
     check(tf.linalg.det, np.stack([const(c64(3, 3)) * [1, 0, 1], np.eye(3)[::-1]]).astype(np.complex64))
+
+
+def test_angle_of_real_numbers_follows_the_sign_of_zero():
+    def angles(x, y):
+        z, w = tf.cast(x, tf.complex64), tf.cast(y, tf.complex64)
+        return tf.math.angle(z * w), tf.math.angle(tf.math.conj(w)), tf.math.angle(tf.complex(y, y) * z)
+
+    check(angles, np.float32([4, -4, 0]), np.float32([-2, -1, -1]))
+
+
+def test_overflow_and_powers_of_zero():
+    check(lambda z: [tf.exp(z), tf.sinh(z)], np.complex64([100, -100]))
+    check(lambda z, w: tf.math.is_finite(tf.abs(tf.pow(z, w))), np.complex64([0, 0, 0]), np.complex64([-1, 0, 2]))

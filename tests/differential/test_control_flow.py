@@ -359,3 +359,13 @@ def test_gradient_through_a_loop():
         return tape.gradient(y, x)
 
     check(fn, counts(), f32(3))
+
+
+@pytest.mark.parametrize(("stride", "holds"), [(2, tf.less), (1, tf.less_equal), (-3, tf.greater)])
+def test_counter_with_limits_far_apart(stride, holds):
+    def run(start, limit):
+        return tf.while_loop(lambda i: holds(i, limit), lambda i: [i + stride], [start], maximum_iterations=3)
+
+    largest = np.iinfo(np.int64).max
+    starts, limits = [0, -1, 5, largest - 9, 7], [largest, largest, -largest - 1, largest - 6, 7]
+    check(run, given(*np.int64(starts)), given(*np.int64(limits)), opsets=(11, 18))

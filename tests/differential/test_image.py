@@ -200,7 +200,7 @@ def test_resize_gradient(op, corners):
         source = {"size": tf.shape(image)[1:3]} if "Nearest" in op else {"original_image": image}
         return getattr(tf.raw_ops, op)(grads=grads, **source, **corners)
 
-    check(gradient, f32(N, 2 * H, 3, 2), f32(N, H, W, 2))
+    check(gradient, f32(N, 2 * H, 3, 2), f32(N, H, W, 2), opsets=(9, 11, 18))
     check(gradient, f32(N, 7, 8, 2), f32(N, 5, 4, 2))
     check(gradient, f32(N, 7, 8, 2, shape=None), f32(N, 5, 4, 2, shape=None))
 

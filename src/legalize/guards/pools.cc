@@ -1,5 +1,7 @@
 // A pool rounds its size toward zero, and so finds one window in an image that is up to a stride too small for it.
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <map>
 

@@ -31,7 +31,10 @@ Parts Scaled(Builder& b, const Parts& z, double factor) { return {b.Mul(z.re, fa
 
 Value* Separable(Builder& b, const Parts& z, const char* of_re, const char* of_im) {
   Value* factor = b.Op(of_re, {z.re});
-  return b.Mul(factor, b.Op(of_im, {z.im}));
+  Value* wave = b.Op(of_im, {z.im});
+  Value* product = b.Mul(factor, wave);
+  // A real argument has a real result, even one that overflows.
+  return std::string_view(of_im) == "Sin" ? b.Where(b.Equal(z.im, 0), wave, product) : product;
 }
 
 Parts Exp(Builder& b, const Parts& z) { return {Separable(b, z, "Exp", "Cos"), Separable(b, z, "Exp", "Sin")}; }
@@ -68,8 +71,10 @@ Parts Sqrt(Builder& b, const Parts& z) {
 Parts Rsqrt(Builder& b, const Parts& z) { return Reciprocal(b, Sqrt(b, z)); }
 
 Parts Pow(Builder& b, const Parts& z, const Parts& w) {
-  const Parts power = ZeroWhereZero(b, z, Exp(b, Mul(b, Log(b, z), w)));
-  return {b.Where(AreEqual(b, w, RealNumber(b, w, 0)), 1, power.re), power.im};
+  const Parts power = Exp(b, Mul(b, Log(b, z), w));
+  Value* is_zero = AreEqual(b, z, RealNumber(b, z, 0));
+  Value* vanishes = b.And(is_zero, b.Greater(w.re, 0));
+  return {b.Where(vanishes, 0, power.re), b.Where(vanishes, 0, power.im)};
 }
 
 // exp(x) cos(y) - 1, without cancellation near zero.

@@ -3,6 +3,7 @@
 #include "lower/shared/optionals.h"
 
 #include "lower/registry.h"
+#include "lower/shared/complex.h"
 
 namespace tf2onnx {
 namespace {
@@ -16,14 +17,26 @@ Values FromValue(OpContext& op) {
   return {MakeOptional(op.builder(), optional)};
 }
 
+// Reading what an optional lacks is an error, so any value will do. A loop may be built before it shows what it puts
+// in.
+Value* AnyValue(Builder& b, DType dtype, const PartialShape& shape) {
+  if (dtype == DType::kVariant || dtype == DType::kResource) Refuse("its optional never holds a ", dtype, " value");
+  Ints dims;
+  for (const Dim& dim : FromPartialShape(shape).value_or(Shape{})) dims.push_back(dim.is_static() ? dim.value() : 1);
+  Value* zeros = b.Fill(dims, PartType(dtype), 0);
+  return IsComplex(dtype) ? MakeComplex(b, {zeros, zeros}) : zeros;
+}
+
 Values GetValue(OpContext& op) {
   const Optional optional = OptionalOf(op.Input(0));
   Values results;
   for (size_t i = 0; i < op.output_count(); ++i) {
-    const auto found = optional.components.find({i, op.OutputType(i)});
-    if (found == optional.components.end()) Refuse("its optional never holds ", op.OutputType(i), " as component ", i);
-    results.push_back(op.LowerAs("EnsureShape", {found->second},
-                                 {{"shape", op.attrs().ShapeList("output_shapes").at(i)}}, {op.OutputType(i)})[0]);
+    const DType dtype = op.OutputType(i);
+    const PartialShape& shape = op.attrs().ShapeList("output_shapes").at(i);
+    const auto found = optional.components.find({i, dtype});
+    results.push_back(found == optional.components.end()
+                          ? AnyValue(op.builder(), dtype, shape)
+                          : op.LowerAs("EnsureShape", {found->second}, {{"shape", shape}}, {dtype})[0]);
   }
   return results;
 }
@@ -33,7 +46,9 @@ Values HasValue(OpContext& op) { return {OptionalOf(op.Input(0)).has_value}; }
 }  // namespace
 
 void RegisterOptionalsOps(Registry& registry) {
-  registry.Add({"OptionalFromValue", "OptionalNone"}, FromValue).AnyType().Limits("A list cannot hold optionals.");
+  registry.Add({"OptionalFromValue", "OptionalNone"}, FromValue)
+      .AnyType()
+      .Limits("Optionals cannot be added, zeroed or put in a list.");
   registry.Add("OptionalGetValue", GetValue).AnyType();
   registry.Add("OptionalHasValue", HasValue);
 }

@@ -329,6 +329,14 @@ Taps LinearTaps(Builder& b, const Resizing& resizing, int64_t axis) {
   return {b.Concat({below, b.Op("Ceil", {positions})}, 1), b.Concat({b.Sub(1, fraction), fraction}, 1)};
 }
 
+// Adds up the rows of `shares` that belong to each of `count` pixels.
+Value* SumsByPixel(Builder& b, Value* shares, Value* pixels, Value* count) {
+  const IndexList shape = {count, b.ShapeOf(shares, 1)};
+  if (b.opset() >= 11) return ScatterRows(b, b.Fill(shape, shares->dtype(), 0), pixels, shares, Combine::kAdd);
+  Value* belongs = b.Cast(b.Equal(Column(b, b.Range(0, count)), pixels), shares->dtype());
+  return b.Reshape(b.MatMul(belongs, b.Op("Flatten", {shares}, {{"axis", 1}})), shape);
+}
+
 // Each new pixel hands its gradient back to the old ones that it was made of.
 Values ResizeGradient(OpContext& op) {
   Builder& b = op.builder();
@@ -349,7 +357,7 @@ Values ResizeGradient(OpContext& op) {
       Value* shares = b.Mul(b.Unsqueeze(x, {1}), b.Unsqueeze(b.Cast(taps.weights, dtype), {2, 3, 4}));
       x = b.Reshape(shares, {b.DimOf(pixels, 0), b.ShapeOf(x, 1)});
     }
-    x = ScatterRows(b, b.Fill({resizing.OldSize(axis), b.ShapeOf(x, 1)}, dtype, 0), pixels, x, Combine::kAdd);
+    x = SumsByPixel(b, x, pixels, resizing.OldSize(axis));
   }
   return {b.Cast(b.Transpose(x, {2, 1, 0, 3}), op.OutputType())};
 }
@@ -361,7 +369,8 @@ void RegisterResizeOps(Registry& registry) {
       .Limits("Positions round differently, by about 1e-4 of a pixel in an image 1,000 pixels wide.");
   registry.Add("ResizeNearestNeighbor", ResizeNearestNeighbor);
   registry.Add("ResizeBicubic", ResizeBicubic);
-  registry.Add({"ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"}, ResizeGradient);
+  registry.Add({"ResizeBilinearGrad", "ResizeBicubicGrad", "ResizeNearestNeighborGrad"}, ResizeGradient)
+      .Limits("Before opset 11, an infinite or NaN gradient makes its whole channel NaN.");
   registry.Add("ResizeArea", ResizeArea);
   registry.Add("ScaleAndTranslate", ScaleAndTranslate);
 }

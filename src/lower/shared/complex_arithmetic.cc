@@ -4,10 +4,19 @@
 #include "schema/target.h"
 
 namespace tf2onnx {
+namespace {
+
+Parts FullProduct(Builder& b, const Parts& z, const Parts& w, const std::function<Value*(Value*, Value*)>& times) {
+  const Values terms = {times(z.re, w.re), times(z.im, w.im), times(z.re, w.im), times(z.im, w.re)};
+  return {b.Sub(terms[0], terms[1]), b.Add(terms[2], terms[3])};
+}
+
+}  // namespace
 
 Parts InputParts(const OpContext& op, int64_t index) { return ComplexParts(op.builder(), op.Input(index)); }
 
 bool IsZero(const Value* x) {
+  while (x->ProducerIf("Neg")) x = x->producer()->input(0);
   const Tensor* tensor = x->constant();
   if (const Node* fill = x->ProducerIf("ConstantOfShape"); fill && fill->attrs().Has("value")) {
     tensor = &fill->attrs().TensorValue("value");
@@ -15,22 +24,22 @@ bool IsZero(const Value* x) {
   return tensor && tensor->UniformValue() == 0.0;
 }
 
-// A factor that is real, as masks and scales are, halves the work.
+// A factor that is real halves the work.
 Parts Product(Builder& b, const Parts& z, const Parts& w, const std::function<Value*(Value*, Value*)>& times) {
   if (IsZero(w.im)) return {times(z.re, w.re), times(z.im, w.re)};
   if (IsZero(z.im)) return {times(z.re, w.re), times(z.re, w.im)};
-  const Values terms = {times(z.re, w.re), times(z.im, w.im), times(z.re, w.im), times(z.im, w.re)};
-  return {b.Sub(terms[0], terms[1]), b.Add(terms[2], terms[3])};
+  return FullProduct(b, z, w, times);
 }
 
-Parts Conj(Builder& b, const Parts& z) { return {z.re, IsZero(z.im) ? z.im : b.Neg(z.im)}; }
+Parts Conj(Builder& b, const Parts& z) { return {z.re, b.Neg(z.im)}; }
 
 Parts Add(Builder& b, const Parts& z, const Parts& w) { return {b.Add(z.re, w.re), b.Add(z.im, w.im)}; }
 
 Parts Sub(Builder& b, const Parts& z, const Parts& w) { return {b.Sub(z.re, w.re), b.Sub(z.im, w.im)}; }
 
+// Even a real factor gets all four terms, which decide the sign of a zero, and with it the angle.
 Parts Mul(Builder& b, const Parts& z, const Parts& w) {
-  return Product(b, z, w, [&](Value* x, Value* y) { return b.Mul(x, y); });
+  return FullProduct(b, z, w, [&](Value* x, Value* y) { return b.Mul(x, y); });
 }
 
 Parts DividedByReal(Builder& b, const Parts& z, Value* divisor) { return {b.Div(z.re, divisor), b.Div(z.im, divisor)}; }

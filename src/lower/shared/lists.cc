@@ -4,6 +4,7 @@
 
 #include "lower/shared/complex.h"
 #include "lower/shared/counts.h"
+#include "lower/shared/optionals.h"
 
 namespace tf2onnx {
 namespace {
@@ -174,6 +175,7 @@ bool IsList(const Value* value) { return value->ProducerIf(kListOp) != nullptr; 
 
 List ListOf(const Value* value) {
   const Node* node = value->ProducerIf(kListOp);
+  if (IsOptional(value)) Refuse("it does not take optionals, as a second derivative through a branch would need");
   if (node == nullptr) Refuse("its list was not made by a TensorList op");
   return {.element = node->output(1)->type(),
           .size = node->input(0),

@@ -24,6 +24,21 @@ bool DependsOnCounter(const Value* value, size_t first_value) {
   return false;
 }
 
+bool IsModest(Value* count) {
+  const std::optional<Shape> known = count->Elements();
+  if (known && known->front().UsesOnlySizes()) return std::abs(known->front().constant_term() / 2) <= INT32_MAX;
+  return WithoutIndexCasts(count)->dtype() == DType::kInt32;
+}
+
+// `high - low`, cut off where it could overflow: no loop ends after 2^62 steps, and none takes a negative number.
+Value* Distance(Builder& b, Value* low, Value* high) {
+  constexpr int64_t kFarthest = int64_t{1} << 62U;
+  if (IsModest(low) && IsModest(high)) return b.Sub(high, low);
+  Value* horizon = b.Add(b.Min(low, kFarthest - 1), kFarthest);
+  Value* is_reversed = b.Less(high, low);
+  return b.Where(is_reversed, -1, b.Sub(b.Min(high, horizon), low));
+}
+
 // For how many steps a comparison holds.
 Value* TripsWhile(const OpContext& op, const Node& comparison, const Ints& increments, size_t first_value) {
   Builder& b = op.builder();
@@ -37,10 +52,13 @@ Value* TripsWhile(const OpContext& op, const Node& comparison, const Ints& incre
     const bool rises = increments[slot] > 0;
     if (rises != (is_less == (side == 0))) continue;
     Value* start = AsCount(b, op.Input(slot));
-    Value* distance = rises ? b.Sub(AsCount(b, limit), start) : b.Sub(start, AsCount(b, limit));
-    if (comparison.op().ends_with("OrEqual")) distance = b.Add(distance, 1);
-    // Truncation differs from rounding down only where there are no trips either way.
+    Value* end = AsCount(b, limit);
+    const bool is_inclusive = comparison.op().ends_with("OrEqual");
     const int64_t stride = std::abs(increments[slot]);
+    if (rises && stride == 1 && !is_inclusive && start->ConstantScalar() == 0) return end;
+    Value* distance = rises ? Distance(b, start, end) : Distance(b, end, start);
+    if (is_inclusive) distance = b.Add(distance, 1);
+    // Truncation differs from rounding down only where there are no trips either way.
     return b.Div(b.Add(distance, stride - 1), stride);
   }
   return nullptr;
