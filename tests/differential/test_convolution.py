@@ -272,6 +272,14 @@ def test_groups_that_are_known_only_at_run_time():
     check(lambda x: tf.nn.relu(tf.nn.conv2d(x, kernel, 2, "SAME") + bias), image, opsets=(9, 11, 18), max_ops={"If": 1})
 
 
+def test_filter_whose_whole_shape_is_computed():
+    def convolve(x, pads):
+        return tf.nn.conv1d(x, tf.pad(tf.ones([2, 1, 4]), pads), 1, "VALID")
+
+    pads = given(np.int32([[0, 0], [0, 1], [0, 0]]), np.int32([[1, 0], [0, 0], [0, 2]]))
+    check(convolve, f32(2, 5, 2), pads, opsets=(9, 18))
+
+
 @pytest.mark.parametrize(("stride", "padding"), [(1, "SAME"), (2, "SAME"), (2, "VALID")])
 def test_depthwise_convolution_of_unknown_depth(stride, padding):
     def convolve(x, kernel):

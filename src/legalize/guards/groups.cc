@@ -33,7 +33,10 @@ void GuardGroups(Graph& graph, const Target& target) {
     const auto plain = [&](Builder& inner) {
       return inner.Opaque("Conv", node->inputs(), node->attrs(), {node->output()->type()})->outputs();
     };
-    const auto grouped = [&](Builder& inner) { return Values{ConvolveInAnyGroups(*node, inner)}; };
+    const auto grouped = [&](Builder& inner) {
+      // Before opset 11, the branches must provably agree in shape.
+      return inner.Opaque("Identity", {ConvolveInAnyGroups(*node, inner)}, {}, {node->output()->type()})->outputs();
+    };
     ReplaceNode(*node, b.If(b.Equal(b.DimOf(x, 1), b.DimOf(weights, 1)), plain, grouped), first_value);
   }
 }
