@@ -32,6 +32,7 @@ class Graph:
     opset: int
     writer: Callable
     saved_model: bool
+    infers_beside_zero: bool
 
     def __call__(self, *arguments):
         tensors = replay(self.steps, zip(self.inputs, arguments, strict=True))
@@ -100,7 +101,8 @@ def generate(seed):
     used = {operand for step in g.steps for operand in step.operands}
     results = [result for step in g.steps for result in step.results]
     outputs = [result for result in results[:-1] if g.chance(0.08 if result in used else 0.85)] + results[-1:]
-    return Graph(inputs, g.steps, outputs, shared.choice(_OPSETS), shared.choice(_WRITERS), shared.random() < 0.02)
+    opset, writer, saved_model = shared.choice(_OPSETS), shared.choice(_WRITERS), shared.random() < 0.02
+    return Graph(inputs, g.steps, outputs, opset, writer, saved_model, g.infers_beside_zero)
 
 
 def side_by_side(graphs):
@@ -110,4 +112,5 @@ def side_by_side(graphs):
         inputs=[value for graph in graphs for value in graph.inputs],
         steps=[step for graph in graphs for step in graph.steps],
         outputs=[value for graph in graphs for value in graph.outputs],
+        infers_beside_zero=any(graph.infers_beside_zero for graph in graphs),
     )

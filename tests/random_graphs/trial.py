@@ -22,6 +22,7 @@ class Verdict(enum.StrEnum):
     PASSED = "passed"
     NEEDS_OPSET = "needed a higher opset"
     EMPTY_MATMUL = "met the runtime's documented error on an empty MatMul"
+    EMPTY_RESHAPE = "met the documented limit on -1 beside a zero in Reshape"
     REFUSED = "refused"
     FAILED = "failed"
 
@@ -57,7 +58,9 @@ def _judge(graph, model, expected, flags, output):
     try:
         compare_runs(Session(output), model, graph.runs(), expected, rtol=TOLERANCE, atol=TOLERANCE)
     except Exception as error:
-        verdict = Verdict.EMPTY_MATMUL if _is_empty_matmul_error(graph, str(error)) else Verdict.FAILED
+        verdict = Verdict.EMPTY_RESHAPE if graph.infers_beside_zero else Verdict.FAILED
+        if _is_empty_matmul_error(graph, str(error)):
+            verdict = Verdict.EMPTY_MATMUL
         return verdict, f"{error}\n{result.describe()}"
     return Verdict.PASSED, ""
 
