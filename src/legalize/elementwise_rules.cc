@@ -123,7 +123,6 @@ Values IntegerPow(Node& node, Builder& b) {
 Values OnIntegers(Node& node, Builder& b) {
   Value* x = node.input(0);
   if (!IsInteger(x->dtype()) || Runs(node, x->dtype(), b)) return {};
-  if (node.Is("Relu")) return {b.Max(x, 0)};
   if (node.Is("Reciprocal")) return {b.Div(1, x)};
   if (node.Is("Sign")) return {b.Cast(b.Op("Sign", {b.Cast(x, DType::kFloat32)}), x->dtype())};
   if (node.Is("IsNaN") || node.Is("IsInf")) return {b.Less(x, x)};
@@ -195,7 +194,7 @@ void AddElementwiseRules(PatternSet& rules) {
   rules.Add({"Sum", "Mean"}, SumOrMean);
   rules.Add("Mod", Mod);
   rules.Add("Pow", IntegerPow);
-  rules.Add({"Relu", "Reciprocal", "Sign", "IsNaN", "IsInf", "Floor", "Ceil", "Round"}, OnIntegers);
+  rules.Add({"Reciprocal", "Sign", "IsNaN", "IsInf", "Floor", "Ceil", "Round"}, OnIntegers);
   rules.Add("Round", Round);
   rules.Add("IsInf", IsInf);
   rules.Add({"BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"}, Bitwise);

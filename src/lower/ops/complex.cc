@@ -36,12 +36,10 @@ constexpr std::string_view kPartByPartOps =
     "MirrorPad Reverse ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd OneHot ScatterNd TensorScatterUpdate "
     "TensorScatterAdd TensorScatterSub SegmentSum UnsortedSegmentSum Diag DiagPart MatrixBandPart MatrixDiagV3 "
     "MatrixDiagPartV3 MatrixSetDiagV3 DepthToSpace SpaceToDepth AccumulateNV2 BiasAddV1 BiasAddGrad Empty "
-    "ParallelConcat "
-    "DynamicPartition DynamicStitch ParallelDynamicStitch ExtractImagePatches MatrixDiag MatrixDiagV2 MatrixDiagPart "
-    "MatrixDiagPartV2 MatrixSetDiag MatrixSetDiagV2 StridedSliceGrad TensorStridedSliceUpdate SegmentMean RaggedGather "
-    "RaggedTensorToTensor RaggedTensorToSparse SparseToDense SparseConcat SparseFillEmptyRows SparseReorder "
-    "SparseSlice "
-    "SparseSplit SparseReduceSum SparseTensorDenseAdd";
+    "ParallelConcat DynamicPartition DynamicStitch ParallelDynamicStitch ExtractImagePatches MatrixDiag MatrixDiagV2 "
+    "MatrixDiagPart MatrixDiagPartV2 MatrixSetDiag MatrixSetDiagV2 StridedSliceGrad TensorStridedSliceUpdate "
+    "SegmentMean RaggedGather RaggedTensorToTensor RaggedTensorToSparse SparseToDense SparseConcat "
+    "SparseFillEmptyRows SparseReorder SparseSlice SparseSplit SparseReduceSum SparseTensorDenseAdd";
 
 Values PartByPart(OpContext& op) {
   Values results = LowerPart(op, op.name(), &Parts::re);
@@ -136,28 +134,33 @@ Values ConjugateTranspose(OpContext& op) {
   return {MakeComplex(op.builder(), Conj(op.builder(), transposed))};
 }
 
-Values Contraction(OpContext& op) {
-  if (op.inputs().size() == 1) return PartByPart(op);
-  Builder& b = op.builder();
-  const auto operand = [&](int64_t index, const char* adjoint) {
-    return op.attrs().Bool(adjoint, false) ? Conj(b, InputParts(op, index)) : InputParts(op, index);
-  };
-  const auto times = [&](Value* x, Value* y) { return op.LowerAs(op.name(), {x, y}, {}, {x->dtype()}).front(); };
-  const Parts left = operand(0, "adj_x");
-  return {MakeComplex(b, Product(b, left, operand(1, "adj_y"), times))};
-}
+// A complex input of a product, and the attribute that asks for its adjoint.
+struct Factor {
+  int64_t index;
+  const char* adjoint;
+};
 
-Values SparseProduct(OpContext& op) {
+Values Bilinear(OpContext& op, const Factor& left, const Factor& right) {
   Builder& b = op.builder();
-  const auto operand = [&](int64_t index, const char* adjoint) {
-    return op.Bool(adjoint) ? Conj(b, InputParts(op, index)) : InputParts(op, index);
+  const auto operand = [&](const Factor& factor) {
+    const Parts z = InputParts(op, factor.index);
+    return op.attrs().Bool(factor.adjoint, false) ? Conj(b, z) : z;
   };
   const auto times = [&](Value* x, Value* y) {
-    return op.LowerAs(op.name(), {op.Input(0), x, op.Input(2), y}, {}, {x->dtype()}).front();
+    Values inputs = op.inputs();
+    inputs[left.index] = x;
+    inputs[right.index] = y;
+    return op.LowerAs(op.name(), inputs, {}, {x->dtype()}).front();
   };
-  const Parts left = operand(1, "adjoint_a");
-  return {MakeComplex(b, Product(b, left, operand(3, "adjoint_b"), times))};
+  const Parts first = operand(left);
+  return {MakeComplex(b, Product(b, first, operand(right), times))};
 }
+
+Values Contraction(OpContext& op) {
+  return op.inputs().size() == 1 ? PartByPart(op) : Bilinear(op, {0, "adj_x"}, {1, "adj_y"});
+}
+
+Values SparseProduct(OpContext& op) { return Bilinear(op, {1, "adjoint_a"}, {3, "adjoint_b"}); }
 
 }  // namespace
 

@@ -1,6 +1,5 @@
 // Biases, batch normalization and local response normalization.
 
-#include <limits>
 #include <optional>
 
 #include "lower/registry.h"
@@ -99,7 +98,7 @@ Values FusedBatchNorm(OpContext& op) {
     outputs.at(0) = b.Cast(NormalizeByStoredStatistics(op, x, layout), input->dtype());
     for (const size_t index : {1, 2}) {
       if (!op.IsOutputUsed(index)) continue;
-      outputs.at(index) = b.Where(b.Equal(b.SizeOf(x), 0), std::numeric_limits<double>::quiet_NaN(), outputs.at(index));
+      outputs.at(index) = b.Where(b.Equal(b.SizeOf(x), 0), kNotANumber, outputs.at(index));
     }
     return outputs;
   }

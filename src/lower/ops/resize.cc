@@ -117,9 +117,11 @@ Value* PixelsInside(Builder& b, const Resizing& resizing, int64_t axis, Value* p
   return b.Int64(b.Min(b.Max(pixels, 0), LastPixel(b, resizing, axis)));
 }
 
+Value* Column(Builder& b, Value* vector) { return b.Unsqueeze(vector, {1}); }
+
 // Where the new pixels lie among the old ones.
 Value* SourcePositions(Builder& b, const Resizing& resizing, int64_t axis) {
-  Value* centres = b.Unsqueeze(resizing.NewPixels(axis), {1});
+  Value* centres = Column(b, resizing.NewPixels(axis));
   Value* step = resizing.Step(axis);
   return resizing.has_half_pixels() ? b.Sub(b.Mul(b.Add(centres, 0.5), step), 0.5) : b.Mul(centres, step);
 }
@@ -137,8 +139,6 @@ Values Resample(Builder& b, const Resizing& resizing, const std::function<Taps(i
 
 // `count` consecutive pixels from each of `first`, a column.
 Value* Consecutive(Builder& b, Value* first, const Operand& count) { return b.Add(first, Float(b, b.Range(0, count))); }
-
-Value* Column(Builder& b, Value* vector) { return b.Unsqueeze(vector, {1}); }
 
 // Highest power first.
 Value* Polynomial(Builder& b, Value* x, std::initializer_list<double> coefficients) {
