@@ -182,10 +182,13 @@ void RegisterComplexOps(Registry& registry) {
   });
   registry.AddComplex("Cast", Cast);
   registry.AddComplex("Mean", Mean);
-  registry.AddComplex("Prod", InPolarForm("Sum"));
-  registry.AddComplex("Cumprod", InPolarForm("Cumsum"));
-  registry.AddComplex("SegmentProd", InPolarForm("SegmentSum"));
-  registry.AddComplex("UnsortedSegmentProd", InPolarForm("UnsortedSegmentSum"));
+  const std::string polar =
+      "Complex numbers are multiplied in polar form, so a part that is zero in TensorFlow is only close to "
+      "zero, and the angle of a negative product may be -pi for pi.";
+  registry.AddComplex("Prod", InPolarForm("Sum")).Limits(polar);
+  registry.AddComplex("Cumprod", InPolarForm("Cumsum")).Limits(polar);
+  registry.AddComplex("SegmentProd", InPolarForm("SegmentSum")).Limits(polar);
+  registry.AddComplex("UnsortedSegmentProd", InPolarForm("UnsortedSegmentSum")).Limits(polar);
   registry.AddComplex("EuclideanNorm", EuclideanNorm);
   registry.AddComplex("Where", Where);
   registry.AddComplex("RandomShuffle", Shuffle);
