@@ -3,7 +3,7 @@
 #include "rewrite/pass.h"
 #include "rewrite/patterns.h"
 
-// Attention, and the rotary embeddings before it. docs/optimizer.md lists what these assume.
+// Attention, and the rotary embeddings before it. docs/contributing/optimizer.md lists what these assume.
 
 namespace tf2onnx {
 
