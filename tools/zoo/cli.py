@@ -1,7 +1,6 @@
 """The commands behind tools/build-zoo, tools/benchmark and tools/check-pretrained."""
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -10,21 +9,40 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from zoo import build, catalog, flax_benchmark, measure, peer, process, report, transformer_benchmark
+import onnxruntime
+
+from zoo import (
+    build,
+    catalog,
+    flax_benchmark,
+    markdown,
+    measure,
+    pages,
+    peer,
+    process,
+    report,
+    results,
+    transformer_benchmark,
+)
 from zoo.catalog import Model
+from zoo.markdown import Cells
 from zoo.measure import Row, Settings
 
-_BUILD = process.TOOLS.parent / "build"
+_ROOT = process.TOOLS.parent
+_BUILD = _ROOT / "build"
 
 
 def main() -> int:
     parser = _parser()
     args = parser.parse_args()
+    if args.command == "benchmark" and args.render:
+        pages.write(_ROOT)
+        return 0
     if args.command == "benchmark" and args.hashes:
         from zoo import hash_benchmark  # It imports TensorFlow, which takes seconds.
 
         table, all_pass = hash_benchmark.run(args.converter)
-        print(table)
+        _show(args, "hashes", table)
         return 0 if all_pass else 1
     suite = (
         catalog.PRETRAINED if args.command == "check-pretrained" else catalog.SCALING if args.scaling else catalog.ZOO
@@ -42,6 +60,8 @@ def main() -> int:
         return 0 if _build(models, args) == models else 1
     if args.scaling and (args.peer_only or args.remeasure_peer):
         parser.error(f"--scaling does not run {peer.NAME}")
+    if args.record and (args.peer_only or args.check_only or (args.scaling and args.time_only)):
+        parser.error("--record needs the figures that these flags leave out")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
     if not args.peer_only and not (args.converter.is_file() and os.access(args.converter, os.X_OK)):
@@ -49,7 +69,7 @@ def main() -> int:
 
     built = _build(models, args)
     if args.transformers:
-        print(transformer_benchmark.run(built, args.zoo, args.converter))
+        _show(args, "transformers", transformer_benchmark.run(built, args.zoo, args.converter))
         return 0 if built == models else 1
     if args.flax:
         return _against_twins(models, args) if built == models else 1
@@ -59,13 +79,13 @@ def main() -> int:
     elif args.time_only:
         rows = _each(built, args, lambda model, settings: measure.against_copy(model, settings, judge=False))
         print(report.times(rows))
+        _record(args, "cp", report.against_copy(rows))
     elif args.scaling:
-        rows = _each(built, args, measure.against_copy)
+        rows = _each(built, args, measure.against_copy, part="scaling")
         print(report.scaling(rows))
     else:
-        rows = _each(built, args, lambda model, settings: _against_peer(model, settings, args))
+        rows = _each(built, args, lambda model, settings: _against_peer(model, settings, args), part="peer")
         print(report.comparison(rows))
-        _draw(rows, args.chart or args.zoo / "benchmark.svg", args.peer_env)
     return 0 if built == models and not any(row.ours.failed for row in rows if row.ours) else 1
 
 
@@ -100,12 +120,17 @@ def _parser() -> argparse.ArgumentParser:
 
     command("build-zoo", "Builds the models that are missing, with TensorFlow's outputs.", models, scaling)
     pretrained = command("check-pretrained", "Checks five pretrained models against TensorFlow.", models, converting)
-    pretrained.set_defaults(scaling=False, transformers=False, flax=False, check_only=True, peer_only=False, repeats=1)
+    pretrained.set_defaults(
+        scaling=False, transformers=False, flax=False, check_only=True, peer_only=False, repeats=1, record=False
+    )
     benchmark = command("benchmark", "Compares tf2onnx-cpp with tf2onnx and cp.", models, scaling, converting)
     benchmark.add_argument("--repeats", type=int, default=5, help="runs of ours and cp, of which the median counts (5)")
-    benchmark.add_argument("--chart", type=Path, metavar="FILE", help="(benchmark.svg in the models' folder)")
+    benchmark.add_argument(
+        "--record", action="store_true", help=f"keep the figures in {results.FILE} and the manual; remeasures tf2onnx"
+    )
     benchmark.add_argument("--remeasure-peer", action="store_true", help="ignore tf2onnx's cached conversions")
     only = benchmark.add_mutually_exclusive_group()
+    only.add_argument("--render", action="store_true", help=f"only rewrite the manual's figures from {results.FILE}")
     only.add_argument("--hashes", action="store_true", help="time hashes in ONNX Runtime, not the zoo")
     only.add_argument("--peer-only", action="store_true", help="leave out tf2onnx-cpp")
     only.add_argument("--check-only", action="store_true", help="convert once with tf2onnx-cpp, check and count ops")
@@ -129,7 +154,10 @@ def _build(models: list[Model], args: argparse.Namespace) -> list[Model]:
     return [model for model in models if build.ensure(model, args.zoo, python(model))]
 
 
-def _each(models: list[Model], args: argparse.Namespace, action: Callable[[Model, Settings], Row]) -> list[Row]:
+def _each(
+    models: list[Model], args: argparse.Namespace, action: Callable[[Model, Settings], Row], part: str = ""
+) -> list[Row]:
+    """Records each row in `part` at once, so that an interrupted run keeps what it has measured."""
     rows = []
     for model in models:
         # Beside the models, because the system's temporary folder may be small or in memory.
@@ -142,7 +170,31 @@ def _each(models: list[Model], args: argparse.Namespace, action: Callable[[Model
         if conversion:
             process.log(f"{model.name}: {conversion.verdict.status} ({conversion.verdict.detail})")
         rows.append(row)
+        if part:
+            _record(args, part, [report.record(row)])
     return rows
+
+
+def _show(args: argparse.Namespace, part: str, table: list[Cells]) -> None:
+    print(markdown.table(table))
+    _record(args, part, table)
+
+
+def _record(args: argparse.Namespace, part: str, records: list[results.Record]) -> None:
+    if not args.record or not records:
+        return
+    runtime = f"ONNX Runtime {onnxruntime.__version__}"
+    opset, repeats = f"opset {args.opset}", f"median of {args.repeats} runs"
+    details = {
+        "peer": [opset, repeats, runtime],
+        "cp": [opset, repeats],
+        "scaling": [opset, repeats],
+        "flax": [repeats, runtime],
+        "transformers": [runtime],
+        "hashes": [runtime],
+    }
+    results.add(_ROOT, part, results.Part(results.setup(args.converter, *details[part]), records))
+    pages.write(_ROOT)
 
 
 def _against_twins(models: list[Model], args: argparse.Namespace) -> int:
@@ -152,7 +204,7 @@ def _against_twins(models: list[Model], args: argparse.Namespace) -> int:
             with tempfile.TemporaryDirectory(prefix="scratch-", dir=args.zoo) as scratch:
                 settings = Settings(args.zoo, Path(scratch), args.converter, args.peer_env, opset, args.repeats)
                 pairs.append(flax_benchmark.against_twin(model, settings))
-    print(flax_benchmark.table(pairs))
+    _show(args, "flax", flax_benchmark.table(pairs))
     return 0 if all(pair.correct for pair in pairs) else 1
 
 
@@ -162,21 +214,8 @@ def _check(model: Model, settings: Settings) -> Row:
 
 def _against_peer(model: Model, settings: Settings, args: argparse.Namespace) -> Row:
     row = Row(model, copy=measure.copy(model, settings)) if args.peer_only else measure.against_copy(model, settings)
-    row.theirs = measure.theirs(model, settings, args.remeasure_peer)
+    row.theirs = measure.theirs(model, settings, args.remeasure_peer or args.record)
     measure.add_latencies(row, settings)
     if row.ours and row.ours.correct:
         row.slimmed_share = measure.slimmed_share(row.ours, settings)
     return row
-
-
-def _draw(rows: list[Row], path: Path, peer_environment: Path) -> None:
-    times = {
-        report.OURS: {row.model.name: (row.ours.run.seconds, row.ours.correct) for row in rows if row.ours},
-        peer.NAME: {row.model.name: (row.theirs.run.seconds, row.theirs.correct) for row in rows if row.theirs},
-        "cp": {row.model.name: (row.copy.seconds, True) for row in rows if row.copy},
-    }
-    if rows:
-        data = json.dumps({program: by_model for program, by_model in times.items() if by_model})
-        script = Path(__file__).with_name("chart.py")
-        subprocess.run([peer.python(peer_environment), "-I", script, path], input=data, text=True, check=True)
-        process.log(f"wrote {path}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from zoo import catalog, check, measure, process
 from zoo.catalog import Model
+from zoo.markdown import Cells
 from zoo.measure import Conversion, Settings
 
 ATTENTION_OPSET = 23
@@ -30,7 +31,7 @@ class Pair:
 # Each has a format, and a side's figure.
 _COLUMNS: dict[str, tuple[str, Callable[[Side], float]]] = {
     "Wall (s)": (".3f", lambda side: side.conversion.run.seconds),
-    "Over cp": (".2f", lambda side: side.conversion.run.seconds / side.copy_seconds),
+    "Time / cp": (".2f", lambda side: side.conversion.run.seconds / side.copy_seconds),
     "Peak (MiB)": (".0f", lambda side: side.conversion.run.peak_bytes / 2**20),
     "Nodes": (".0f", lambda side: side.conversion.ops.total()),
     "Latency (ms)": (".1f", lambda side: 1000 * (side.conversion.latency or 0)),
@@ -47,16 +48,16 @@ def against_twin(model: Model, settings: Settings) -> Pair:
     return pair
 
 
-def table(pairs: list[Pair]) -> str:
-    """Returns Markdown, in which a cell reads "Flax / Keras = ratio". A pair that is not correct has no figures."""
-    rows = [["Model", "Opset", *_COLUMNS], ["---"] * (2 + len(_COLUMNS))]
+def table(pairs: list[Pair]) -> list[Cells]:
+    """A cell reads "Flax / Keras = ratio". A pair that is not correct has no figures."""
+    rows = []
     for pair in pairs:
         if pair.correct:
             cells = [_cell(spec, *map(figure, pair.sides)) for spec, figure in _COLUMNS.values()]
         else:
             cells = [" / ".join(side.conversion.verdict.status for side in pair.sides)] * len(_COLUMNS)
-        rows.append([pair.architecture, str(pair.opset), *cells])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        rows.append({"Model": pair.architecture, "Opset": str(pair.opset)} | dict(zip(_COLUMNS, cells, strict=True)))
+    return rows
 
 
 def _measured(model: Model, settings: Settings) -> Side:

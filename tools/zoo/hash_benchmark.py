@@ -13,6 +13,8 @@ import numpy as np
 import onnxruntime
 import tensorflow as tf
 
+from zoo.markdown import ABSENT, Cells
+
 _KEYS = 1000
 _KEY_BYTES = 10
 _BUCKETS = 1_000_003
@@ -73,11 +75,11 @@ def _milliseconds(session: Any, keys: Any) -> float:
     return 1000 * statistics.median(times)
 
 
-def run(converter: Path) -> tuple[str, bool]:
-    """Returns a Markdown table, and whether every case is right and within its limit."""
+def run(converter: Path) -> tuple[list[Cells], bool]:
+    """Returns a table, and whether every case is right and within its limit."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    lines = [f"| Op | 1 key (ms) | {_KEYS:,} keys (ms) | Limit (ms) | Verdict |", "| --- | --- | --- | --- | --- |"]
+    rows = []
     all_pass = True
     for case in _cases():
         with tempfile.TemporaryDirectory() as folder:
@@ -87,5 +89,6 @@ def run(converter: Path) -> tuple[str, bool]:
         is_fast = case.most_milliseconds is None or many <= case.most_milliseconds
         verdict = "wrong" if not is_right else "ok" if is_fast else "too slow"
         all_pass &= verdict == "ok"
-        lines.append(f"| {case.name} | {one:.2f} | {many:.2f} | {case.most_milliseconds or ''} | {verdict} |")
-    return "\n".join(lines), all_pass
+        times = {"1 key (ms)": f"{one:.2f}", f"{_KEYS:,} keys (ms)": f"{many:.2f}"}
+        rows.append({"Op": case.name, **times, "Limit (ms)": str(case.most_milliseconds or ABSENT), "Verdict": verdict})
+    return rows, all_pass

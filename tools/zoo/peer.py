@@ -18,7 +18,6 @@ _REQUIREMENTS = (
     "tf-keras==2.19.*",
     "onnxruntime",
     "onnxslim",
-    "matplotlib",
     "transformers==4.49.*",  # 4.57 cannot load safetensors weights into its TensorFlow classes.
 )
 _FLAGS = {"": "--saved-model", ".keras": "--keras", ".h5": "--keras", ".tflite": "--tflite"}

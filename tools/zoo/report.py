@@ -1,26 +1,25 @@
-"""Formats results as Markdown. A cell with two figures reads "ours / tf2onnx's"."""
+"""Turns measurements into what the benchmark prints, and into the records that it keeps.
 
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+A cell with two figures reads "ours / tf2onnx's".
+"""
 
-from zoo import peer
+from collections.abc import Callable, Mapping
+
+from zoo import markdown, peer
 from zoo.catalog import GRAPH_SIZES, TINY_ARCHITECTURES
+from zoo.markdown import ABSENT, Cells
 from zoo.measure import Conversion, Row
+from zoo.results import Record
 
 OURS = "tf2onnx-cpp"
-_ABSENT = "-"
 _MAX_DETAIL = 240
 
 _Column = Callable[[Conversion], str]
 _RowColumns = Mapping[str, Callable[[Row], str]]
 
 
-def _seconds(value: float) -> str:
-    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
-
-
 def _count(op: str | None) -> _Column:
-    return lambda c: str(c.ops[op] if op else c.ops.total()) if c.ops else _ABSENT
+    return lambda c: str(c.ops[op] if op else c.ops.total()) if c.ops else ABSENT
 
 
 def _over_copy(row: Row) -> float | None:
@@ -29,17 +28,17 @@ def _over_copy(row: Row) -> float | None:
 
 _COST: dict[str, _Column] = {
     "Result": lambda c: c.verdict.status,
-    "Wall (s)": lambda c: _seconds(c.run.seconds),
-    "CPU (s)": lambda c: _seconds(c.run.cpu_seconds),
+    "Wall (s)": lambda c: markdown.number(c.run.seconds),
+    "CPU (s)": lambda c: markdown.number(c.run.cpu_seconds),
     "Peak (MiB)": lambda c: f"{c.run.peak_bytes / 2**20:.0f}",
 }
 _GRAPH: dict[str, _Column] = {"Nodes": _count(None)} | {op: _count(op) for op in ("Transpose", "Cast", "Loop")}
 _LOAD: dict[str, _Column] = {"Load": lambda c: f"{c.run.load:.1f}"}
-_LATENCY: dict[str, _Column] = {"Latency (ms)": lambda c: f"{c.latency * 1000:.3f}" if c.latency else _ABSENT}
-_AGREEMENT: dict[str, _Column] = {"Against TensorFlow": lambda c: c.verdict.detail if c.correct else _ABSENT}
+_LATENCY: dict[str, _Column] = {"Latency (ms)": lambda c: f"{c.latency * 1000:.3f}" if c.latency else ABSENT}
+_AGREEMENT: dict[str, _Column] = {"Against TensorFlow": lambda c: c.verdict.detail if c.correct else ABSENT}
 _AGAINST_COPY: dict[str, Callable[[Row], str]] = {
-    "cp (s)": lambda row: _seconds(row.copy.seconds) if row.copy else _ABSENT,
-    "Ours over cp": lambda row: f"{ratio:.2f}" if (ratio := _over_copy(row)) else _ABSENT,
+    "cp (s)": lambda row: markdown.number(row.copy.seconds) if row.copy else ABSENT,
+    "Ours over cp": lambda row: f"{ratio:.2f}" if (ratio := _over_copy(row)) else ABSENT,
 }
 
 
@@ -71,14 +70,50 @@ def scaling(rows: list[Row]) -> str:
     def growth(row: Row) -> str:
         base = seconds.get(f"{row.model.architecture}_{small}")
         grown = seconds.get(row.model.name) if row.model.variant == str(large) else None
-        return f"{grown / base:.1f}x" if base and grown else _ABSENT
+        return f"{grown / base:.1f}x" if base and grown else ABSENT
 
     extras = _AGAINST_COPY | {f"Time against {small:,} nodes": growth}
     return _sections(_table(rows, _COST | _LOAD | {"Nodes": _count(None)}, extras), _failures(rows))
 
 
+def against_copy(rows: list[Row]) -> list[Cells]:
+    large = [row for row in rows if row.model.architecture not in TINY_ARCHITECTURES]
+    groups = {"Wall time, ours / cp": rows, "The same, without the tiny networks": large}
+    return markdown.summaries({name: list(filter(None, map(_over_copy, group))) for name, group in groups.items()})
+
+
+def record(row: Row) -> Record:
+    fields = {
+        "model": row.model.name,
+        "ours": row.ours and _figures(row.ours),
+        peer.NAME: row.theirs and _figures(row.theirs),
+        "cp_seconds": row.copy and _rounded(row.copy.seconds),
+        "slimmed": None if row.slimmed_share is None else _slimmed_share(row),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _figures(conversion: Conversion) -> Record:
+    run, ops = conversion.run, conversion.ops
+    figures = {
+        "result": conversion.verdict.status,
+        "seconds": _rounded(run.seconds),
+        "cpu_seconds": _rounded(run.cpu_seconds),
+        "peak_mib": round(run.peak_bytes / 2**20),
+    }
+    if ops:
+        figures |= {"nodes": ops.total(), "transposes": ops["Transpose"], "casts": ops["Cast"]}
+    if conversion.latency:
+        figures["latency_ms"] = _rounded(1000 * conversion.latency)
+    return figures
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
 def _slimmed_share(row: Row) -> str:
-    return _ABSENT if row.slimmed_share is None else f"{row.slimmed_share:.1%}"
+    return ABSENT if row.slimmed_share is None else f"{row.slimmed_share:.1%}"
 
 
 def _conversions(row: Row) -> list[tuple[str, Conversion]]:
@@ -94,17 +129,8 @@ def _means(rows: list[Row]) -> str:
         f"Peak memory, {peer.NAME} over ours": [b.run.peak_bytes / a.run.peak_bytes for a, b in pairs],
         f"Nodes, ours over {peer.NAME}": [a.ops.total() / b.ops.total() for a, b in pairs],
         f"Latency, ours over {peer.NAME}": [a.latency / b.latency for a, b in pairs if a.latency and b.latency],
-        "Wall time, ours over cp": [ratio for row in rows if (ratio := _over_copy(row))],
-        "The same, without the three tiny networks": [
-            ratio for row in rows if row.model.architecture not in TINY_ARCHITECTURES and (ratio := _over_copy(row))
-        ],
     }
-    lines = [
-        [name, *(f"{summary(values):.2f}" for summary in (statistics.geometric_mean, min, max)), str(len(values))]
-        for name, values in ratios.items()
-        if values
-    ]
-    return _markdown(["Ratio, without failed conversions", "Geometric mean", "Lowest", "Highest", "Models"], lines)
+    return markdown.table(markdown.summaries(ratios) + against_copy(rows))
 
 
 def _disturbed(rows: list[Row]) -> str:
@@ -116,36 +142,27 @@ def _disturbed(rows: list[Row]) -> str:
 
 
 def _failures(rows: list[Row]) -> str:
-    lines = [
-        [row.model.name, name, conversion.verdict.status, _code(conversion.verdict.detail[:_MAX_DETAIL])]
+    failures = [
+        {"Model": row.model.name, "Converter": name, "Result": c.verdict.status, "Cause": _code(c.verdict.detail)}
         for row in rows
-        for name, conversion in _conversions(row)
-        if conversion.failed
+        for name, c in _conversions(row)
+        if c.failed
     ]
-    return _markdown(["Model", "Converter", "Result", "Cause"], lines)
+    return markdown.table(failures)
 
 
 def _code(text: str) -> str:
-    return "`" + text.replace("`", "'").replace("|", r"\|") + "`"
+    return "`" + text[:_MAX_DETAIL].replace("`", "'").replace("|", r"\|") + "`"
 
 
 def _table(rows: list[Row], columns: dict[str, _Column], extras: _RowColumns | None = None) -> str:
-    extras = extras or {}
     lines = [
-        [
-            row.model.name,
-            *(" / ".join(column(conversion) for _, conversion in _conversions(row)) for column in columns.values()),
-            *(extra(row) for extra in extras.values()),
-        ]
+        {"Model": row.model.name}
+        | {title: " / ".join(column(each) for _, each in _conversions(row)) for title, column in columns.items()}
+        | {title: extra(row) for title, extra in (extras or {}).items()}
         for row in rows
     ]
-    return _markdown(["Model", *columns, *extras], lines)
-
-
-def _markdown(header: Sequence[str], lines: list[list[str]]) -> str:
-    if not lines:
-        return ""
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines])
+    return markdown.table(lines)
 
 
 def _sections(*sections: str) -> str:

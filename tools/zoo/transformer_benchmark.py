@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from zoo import check, inputs, samples
 from zoo.catalog import Model
+from zoo.markdown import Cells
 from zoo.samples import Array, Tensors
 
 _OPSET = 23  # The first with Attention.
@@ -53,18 +54,18 @@ class _Subject:
 
     def size_over_weights(self, path: Path) -> Measure:
         weights = int((self.folder / "weight_bytes.txt").read_text())
-        return _size("file size over its weights'", path, weights)
+        return _size("file size / size of the weights", path, weights)
 
 
-def run(models: list[Model], zoo: Path, converter: Path) -> str:
-    """Returns a Markdown table."""
-    lines = ["| Model | Measure | Value | From |", "| --- | --- | --- | --- |"]
+def run(models: list[Model], zoo: Path, converter: Path) -> list[Cells]:
+    rows = []
     for model in models:
         measure = {"distilgpt2": _measure_decoder, "minilm": _measure_encoder}[model.architecture]
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=zoo) as scratch:
             measures = measure(_Subject(zoo / model.name / model.file, Path(scratch), converter))
-        lines += [f"| {model.name} | {each.name} | {each.value:.3f} | {each.detail} |" for each in measures]
-    return "\n".join(lines)
+        for each in measures:
+            rows.append({"Model": model.name, "Measure": each.name, "Value": f"{each.value:.3f}", "From": each.detail})
+    return rows
 
 
 def _measure_decoder(subject: _Subject) -> list[Measure]:
@@ -75,9 +76,9 @@ def _measure_decoder(subject: _Subject) -> list[Measure]:
     seconds, bare_seconds, int8_seconds = _take_turns([(ours, step), (products, operands), (int8, step)])
     return [
         subject.size_over_weights(ours),
-        _time(f"a step at batch {batch} over its bare products", seconds, bare_seconds),
-        _size("int8 size over float", int8, ours.stat().st_size),
-        _time(f"int8 speed at batch {batch}", seconds, int8_seconds),
+        _time(f"a step at batch {batch} / its MatMuls alone", seconds, bare_seconds),
+        _size("int8 size / float size", int8, ours.stat().st_size),
+        _time(f"int8 speedup at batch {batch}", seconds, int8_seconds),
     ]
 
 
@@ -89,9 +90,9 @@ def _measure_encoder(subject: _Subject) -> list[Measure]:
         ids = inputs.tokens(np.random.default_rng(0), batch, length, 30000)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         seconds, peer_seconds, *others = _take_turns([(each, feed) for each in (path, peer, *quantized.values())])
-        measures.append(_time(f"latency at {batch} x {length} over the optimized export", seconds, peer_seconds))
+        measures.append(_time(f"latency at {batch} x {length} / the optimized export", seconds, peer_seconds))
         for kind, own_seconds in zip(quantized, others, strict=True):
-            measures.append(_time(f"{kind} speed at {batch} x {length}", seconds, own_seconds))
+            measures.append(_time(f"{kind} speedup at {batch} x {length}", seconds, own_seconds))
 
     sentences = samples.load(subject.folder)[-1]
     mask = sentences.inputs["attention_mask"]
@@ -99,7 +100,7 @@ def _measure_encoder(subject: _Subject) -> list[Measure]:
     for kind, file in quantized.items():
         cosines = (_sentence_embeddings(_new_session(file, sentences.inputs)()[0], mask) * expected).sum(axis=-1)
         detail = f"{len(cosines)} sentences, the lowest {cosines.min():.3f}"
-        measures.append(_size(f"{kind} size over float", file, path.stat().st_size))
+        measures.append(_size(f"{kind} size / float size", file, path.stat().st_size))
         measures.append(Measure(f"{kind} mean cosine with TensorFlow's embeddings", float(cosines.mean()), detail))
     return measures
 
