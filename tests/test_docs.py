@@ -1,4 +1,4 @@
-"""Every relative link of the manual leads to a file, and to a heading of that file if it names one."""
+"""The manual's links lead somewhere, and the contributor guide quotes real code."""
 
 import re
 from pathlib import Path
@@ -45,3 +45,13 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / path for path in re.findall(r"\]\((docs/[^)#]+)", prose(ROOT / "README.md"))}
     assert [page for page in PAGES[2:] if page not in linked] == []
+
+
+def test_the_guide_quotes_the_code():
+    files = [*(ROOT / "src").rglob("*.cc"), *(ROOT / "tests/unit").rglob("*.cc")]
+    files += (ROOT / "tests/differential").glob("*.py")
+    code = "".join("".join(file.read_text().split()) for file in files)
+    guide = (ROOT / "docs/contributing/extending.md").read_text()
+    examples = re.findall(r"```(?:cpp|python)\n(.*?)```", guide, re.S)
+    assert examples
+    assert [example for example in examples if "".join(example.split()) not in code] == []
