@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -165,3 +166,26 @@ def test_convert_and_verify(example, tmp_path):
     assert (result.returncode, result.stdout) == (5, "") and "MISMATCH" in result.stderr
     assert json.loads((tmp_path / "report.json").read_text())["exit_code"] == 5
     assert convert([EXAMPLE, "--verify"]).returncode == 2
+
+
+def test_source_build_verifies_with_the_runtime_of_the_tests(negate):
+    if not (binary().parents[1] / "lib" / "tf2onnx-cpp" / "libonnxruntime.so.1").is_symlink():
+        pytest.skip("a package brings no ONNX Runtime")
+    result = run_cli(["verify", negate], env={**os.environ, "TF2ONNX_ONNXRUNTIME": ""})
+    assert f"ONNX Runtime {onnxruntime.__version__}" in result.stdout
+
+
+def test_saved_inputs_repeat_a_run(tmp_path):
+    types = {"float": "float32", "float16": "float16", "uint8": "uint8", "int64": "int64", "bool": "bool"}
+    types["string"] = "<U1"
+    inputs = ", ".join(f"{kind}[N,2] x_{kind}" for kind in types)
+    nodes = " ".join(f"y_{kind} = Identity(x_{kind})" for kind in types)
+    model = write_model(tmp_path, f"g ({inputs}, float s) => ({inputs.replace('x_', 'y_')}) {{ {nodes} }}")
+    first = verify(model, None, "--save-inputs", tmp_path / "run")
+    for run, size in (1, 1), (2, 3):
+        saved = np.load(tmp_path / f"run{run}.npz")
+        expected = {f"x_{kind}": (np.dtype(dtype), (size, 2)) for kind, dtype in types.items()}
+        assert {name: (x.dtype, x.shape) for name, x in saved.items()} == {**expected, "s": (np.float32, ())}
+        again = verify(model, None, "--data", tmp_path / f"run{run}.npz")
+        assert again.returncode == 0 and again.stdout.splitlines()[0] in first.stdout
+    assert verify(model, None, "--save-inputs", tmp_path / "absent" / "run").returncode == 4

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "export/zip_writer.h"
 #include "import/archive.h"
 #include "import/input_files.h"
 #include "support/error.h"
@@ -108,7 +109,51 @@ Tensor ReadNpy(const Bytes& file) {
   return Tensor::FromBytes(dtype, dims, data).Transposed(perm);
 }
 
+std::string NpyFile(std::string_view type, const Ints& dims, std::string_view data) {
+  constexpr size_t kAlignment = 64;
+  constexpr size_t kHeaderStart = kMagic.size() + 4;
+  std::string header = absl::StrCat("{'descr': '", type, "', 'fortran_order': False, 'shape': (");
+  for (const int64_t dim : dims) absl::StrAppend(&header, dim, ",");
+  header += "), }";
+  header.append(kAlignment - 1 - ((kHeaderStart + header.size()) % kAlignment), ' ').push_back('\n');
+  const std::string version_and_length = {1, 0, static_cast<char>(header.size()),
+                                          static_cast<char>(header.size() >> 8U)};
+  return absl::StrCat(kMagic, version_and_length, header, data);
+}
+
+std::string NpyOfStrings(const Tensor& tensor) {
+  std::vector<std::string> texts = tensor.ToStrings();
+  size_t longest = 1;
+  for (const std::string& text : texts) longest = std::max(longest, text.size());
+  std::string units;
+  for (std::string& text : texts) {
+    text.resize(longest);
+    for (const char c : text) units += {c, 0, 0, 0};
+  }
+  return NpyFile(absl::StrCat("<U", longest), tensor.dims(), units);
+}
+
+std::string NpyOf(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::kString) return NpyOfStrings(tensor);
+  if (dtype == DType::kBFloat16) return NpyOf(Tensor::FromDoubles(DType::kFloat32, tensor.dims(), tensor.ToDoubles()));
+  // NumPy's letter for a kind is the first of its name.
+  return NpyFile(absl::StrCat("<", NameOf(dtype).substr(0, 1), WidthOf(dtype)), tensor.dims(),
+                 tensor.ReadBytes().view());
+}
+
 }  // namespace
+
+void WriteNpz(const std::string& path, const std::map<std::string, Tensor>& arrays) {
+  std::vector<Weight> entries;
+  for (const auto& [name, array] : arrays) {
+    const Bytes contents = Bytes::Own(NpyOf(array));
+    entries.push_back({name + ".npy", Tensor::FromBytes(DType::kUInt8, {std::ssize(contents)}, contents)});
+  }
+  const OutputFile file(path);
+  WriteZip(entries, file, [](uint64_t /*bytes*/) {});
+  file.Publish();
+}
 
 std::map<std::string, Tensor> ReadNpz(const std::string& path) {
   InputFiles inputs;

@@ -91,7 +91,13 @@ class Verifier {
       return all_match_;
     }
     CheckSizeNames();
-    for (size_t run = 0; run < kLeadingSizes.size(); ++run) CheckRun(GeneratedInputs(run), {});
+    const std::array runs = {GeneratedInputs(0), GeneratedInputs(1)};
+    for (size_t run = 0; run < runs.size() && !options_.saved_inputs_prefix.empty(); ++run) {
+      Arrays arrays;
+      for (size_t i = 0; i < runs[run].size(); ++i) arrays[session_.inputs()[i].name] = runs[run][i];
+      WriteNpz(absl::StrCat(options_.saved_inputs_prefix, run + 1, ".npz"), arrays);
+    }
+    for (const std::vector<Tensor>& feeds : runs) CheckRun(feeds, {});
     return all_match_;
   }
 
@@ -253,6 +259,9 @@ void ParseSizes(const std::string& text, VerifyOptions& options) {
 int RunVerify(const VerifyOptions& options) {
   if (options.model_path.empty()) UsageError("give an ONNX model to verify");
   if (!options.data_path.empty() && !options.sizes.empty()) UsageError("--dim is for generated inputs, not for --data");
+  if (!options.data_path.empty() && !options.saved_inputs_prefix.empty()) {
+    UsageError("--save-inputs is for generated inputs, not for --data");
+  }
   const std::optional<std::string> failure = VerifyModel(options, std::cout).failure;
   if (failure) PrintMessages(absl::StrCat("error: ", *failure, "\n"));
   return failure ? kMismatchExitCode : 0;
@@ -282,19 +291,22 @@ Verification VerifyModel(const VerifyOptions& options, std::ostream& log) {
 Command VerifyCommand() {
   const auto options = std::make_shared<VerifyOptions>();
   const std::shared_ptr<Tolerance> tolerance(options, &options->tolerance);
-  return {"verify",
-          "Run an ONNX model in ONNX Runtime and check its outputs",
-          "Examples:\n"
-          "  tf2onnx-cpp verify model.onnx --data sample.npz\n"
-          "  tf2onnx-cpp verify model.onnx --dim height=224 --dim width=224,256",
-          {{"model", "FILE", "The ONNX model", [options](const std::string& path) { options->model_path = path; }},
-           {"--data", "FILE", "An .npz file with the inputs and any expected outputs, by name",
-            [options](const std::string& path) { options->data_path = ParsePath("--data", path); }},
-           {"--dim", "NAME=SIZES", "One or two sizes for a dynamic dimension of the generated inputs",
-            [options](const std::string& text) { ParseSizes(text, *options); }},
-           RelativeToleranceFlag(tolerance),
-           AbsoluteToleranceFlag(tolerance)},
-          [options] { return RunVerify(*options); }};
+  return {
+      "verify",
+      "Run an ONNX model in ONNX Runtime and check its outputs",
+      "Examples:\n"
+      "  tf2onnx-cpp verify model.onnx --data sample.npz\n"
+      "  tf2onnx-cpp verify model.onnx --dim height=224 --dim width=224,256",
+      {{"model", "FILE", "The ONNX model", [options](const std::string& path) { options->model_path = path; }},
+       {"--data", "FILE", "An .npz file with the inputs and any expected outputs, by name",
+        [options](const std::string& path) { options->data_path = ParsePath("--data", path); }},
+       {"--dim", "NAME=SIZES", "One or two sizes for a dynamic dimension of the generated inputs",
+        [options](const std::string& text) { ParseSizes(text, *options); }},
+       {"--save-inputs", "PREFIX", "Write the generated inputs of the two runs to PREFIX1.npz and PREFIX2.npz",
+        [options](const std::string& prefix) { options->saved_inputs_prefix = ParsePath("--save-inputs", prefix); }},
+       RelativeToleranceFlag(tolerance),
+       AbsoluteToleranceFlag(tolerance)},
+      [options] { return RunVerify(*options); }};
 }
 
 }  // namespace tf2onnx::cli

@@ -15,6 +15,7 @@ struct VerifyOptions {
   std::string model_path;
   std::string data_path;              // Empty to generate inputs.
   std::map<std::string, Ints> sizes;  // One or two for a named dimension.
+  std::string saved_inputs_prefix;
   Tolerance tolerance;
   // For a model in lower precision: the float model that it is compared with, and the relative error that it may have.
   std::string float_model_path;
