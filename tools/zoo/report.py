@@ -38,7 +38,7 @@ _LATENCY: dict[str, _Column] = {"Latency (ms)": lambda c: f"{c.latency * 1000:.3
 _AGREEMENT: dict[str, _Column] = {"Against TensorFlow": lambda c: c.verdict.detail if c.correct else ABSENT}
 _AGAINST_COPY: dict[str, Callable[[Row], str]] = {
     "cp (s)": lambda row: markdown.number(row.copy.seconds) if row.copy else ABSENT,
-    "Ours over cp": lambda row: f"{ratio:.2f}" if (ratio := _over_copy(row)) else ABSENT,
+    "Ours / cp": lambda row: f"{ratio:.2f}" if (ratio := _over_copy(row)) else ABSENT,
 }
 
 
@@ -64,7 +64,7 @@ def comparison(rows: list[Row]) -> str:
 
 def scaling(rows: list[Row]) -> str:
     """Adds how the time grows from the smaller to the larger graph of each shape."""
-    seconds = {row.model.name: row.ours.run.seconds for row in rows if row.ours and row.ours.correct}
+    seconds = {row.model.name: row.ours.run.seconds for row in rows if row.ours and not row.ours.failed}
     small, large = GRAPH_SIZES
 
     def growth(row: Row) -> str:
@@ -124,11 +124,11 @@ def _means(rows: list[Row]) -> str:
     """Compares only where both converters are right: a failed run's time and graph mean nothing."""
     pairs = [(r.ours, r.theirs) for r in rows if r.ours and r.theirs and r.ours.correct and r.theirs.correct]
     ratios = {
-        f"Wall time, {peer.NAME} over ours": [b.run.seconds / a.run.seconds for a, b in pairs],
-        f"CPU time, {peer.NAME} over ours": [b.run.cpu_seconds / a.run.cpu_seconds for a, b in pairs],
-        f"Peak memory, {peer.NAME} over ours": [b.run.peak_bytes / a.run.peak_bytes for a, b in pairs],
-        f"Nodes, ours over {peer.NAME}": [a.ops.total() / b.ops.total() for a, b in pairs],
-        f"Latency, ours over {peer.NAME}": [a.latency / b.latency for a, b in pairs if a.latency and b.latency],
+        f"Wall time, {peer.NAME} / ours": [b.run.seconds / a.run.seconds for a, b in pairs],
+        f"CPU time, {peer.NAME} / ours": [b.run.cpu_seconds / a.run.cpu_seconds for a, b in pairs],
+        f"Peak memory, {peer.NAME} / ours": [b.run.peak_bytes / a.run.peak_bytes for a, b in pairs],
+        f"Nodes, ours / {peer.NAME}": [a.ops.total() / b.ops.total() for a, b in pairs],
+        f"Latency, ours / {peer.NAME}": [a.latency / b.latency for a, b in pairs if a.latency and b.latency],
     }
     return markdown.table(markdown.summaries(ratios) + against_copy(rows))
 
