@@ -18,6 +18,8 @@ namespace tf2onnx {
 namespace {
 
 constexpr size_t kLargestCheckedAtOnce = size_t{64} << 10U;
+// A model that is trained on a GPU has its weights in the second shard.
+constexpr int64_t kMostEarlyShards = 2;
 constexpr const char* kObjectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
 
 Extents ParseExtents(std::string_view message) {
@@ -163,7 +165,7 @@ Bundle::Entry Bundle::Find(const std::string& stored_key, const std::string& key
   return entry;
 }
 
-Tensor Bundle::ReadData(const Entry& entry, const std::string& key) {
+Bytes Bundle::StoredBytes(const Entry& entry, const std::string& key) {
   if (entry.shard < 0 || entry.shard >= shard_count_) {
     Unreadable("it is corrupt: ", Describe(key), " lies in shard ", entry.shard, " of ", shard_count_);
   }
@@ -174,7 +176,11 @@ Tensor Bundle::ReadData(const Entry& entry, const std::string& key) {
                shard.size(), " bytes, but ", Describe(key), " ends at byte ", entry.offset + entry.size,
                ". Was its download or copy interrupted?");
   }
-  const Bytes bytes = shard.Slice(entry.offset, entry.size);
+  return shard.Slice(entry.offset, entry.size);
+}
+
+Tensor Bundle::ReadData(const Entry& entry, const std::string& key) {
+  const Bytes bytes = StoredBytes(entry, key);
   const int64_t count = StoredElementCount(entry.dims);
   if (entry.dtype == DType::kString) {
     std::optional<std::vector<std::string>> strings = DecodeStrings(bytes.view(), count, entry.masked_crc);
@@ -224,8 +230,31 @@ Tensor Bundle::Read(const std::string& key, const std::string& slice) {
   });
 }
 
+void Bundle::StartEarlyChecksums(int jobs) {
+  std::vector<Bytes> ranges;
+  try {
+    Open();
+    for (const auto& [key, stored] : *index_) {
+      if (key.empty() || std::cmp_less_equal(IntField(stored, fields::bundle_entry::kSize), kLargestCheckedAtOnce))
+        continue;
+      const Entry entry = Find(key, key);
+      if (entry.shard < kMostEarlyShards && entry.dtype != DType::kString) ranges.push_back(StoredBytes(entry, key));
+    }
+  } catch (const Error&) {
+    return;
+  }
+  if (!ranges.empty()) early_checksums_ = std::make_unique<EarlyChecksums>(std::move(ranges), jobs);
+}
+
 void Bundle::VerifyChecksums(int jobs) {
-  const std::vector<Unverified> tensors = std::exchange(unverified_, {});
+  std::vector<Unverified> tensors = std::exchange(unverified_, {});
+  if (const std::unique_ptr<EarlyChecksums> early = std::move(early_checksums_)) {
+    const std::map<EarlyChecksums::Key, uint32_t> done = early->Stop();
+    std::erase_if(tensors, [&](const Unverified& tensor) {
+      const auto found = done.find(EarlyChecksums::KeyOf(tensor.bytes));
+      return found != done.end() && MaskedCrc(found->second) == tensor.masked_crc;
+    });
+  }
   std::vector<Bytes> ranges;
   ranges.reserve(tensors.size());
   for (const Unverified& tensor : tensors) ranges.push_back(tensor.bytes);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "import/early_checksums.h"
 #include "import/folder.h"
 #include "import/table.h"
 #include "tensor/tensor.h"
@@ -20,6 +22,8 @@ class Bundle {
   // `slice` is empty, or an entry of RestoreV2's "shape_and_slices". The result is a lazy view of the shards. Small
   // tensors are checked at once, and large ones by VerifyChecksums.
   Tensor Read(const std::string& key, const std::string& slice = {});
+  // Gives VerifyChecksums a head start on a spare core. A fault is left for Read, as that tensor may not be needed.
+  void StartEarlyChecksums(int jobs);
   // Checks the large tensors that have been read, in parallel.
   void VerifyChecksums(int jobs);
 
@@ -41,6 +45,7 @@ class Bundle {
 
   void Open();
   Entry Find(const std::string& stored_key, const std::string& key);
+  Bytes StoredBytes(const Entry& entry, const std::string& key);
   Tensor ReadData(const Entry& entry, const std::string& key);
   const std::map<int64_t, Variable>& Variables();
   std::string Describe(const std::string& key);
@@ -56,6 +61,7 @@ class Bundle {
   std::map<std::string, Tensor> pieces_;  // Those that have been read, by stored key.
   std::optional<std::map<int64_t, Variable>> variables_;
   std::vector<Unverified> unverified_;
+  std::unique_ptr<EarlyChecksums> early_checksums_;
 };
 
 }  // namespace tf2onnx

@@ -107,6 +107,7 @@ tf::GraphDef ReadGraph(const Bytes& message, const ModelFile& file, const Import
 }
 
 tf::Program ProgramOf(const MetaGraph& meta, const ModelFile& file, const ImportOptions& options, Bundle& bundle) {
+  if (options.verify_checksums) bundle.StartEarlyChecksums(options.jobs);
   tf::Program program;
   program.graph = ReadGraph(meta.graph_def, file, options);
   program.restore_op = meta.restore_op;

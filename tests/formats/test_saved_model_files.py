@@ -170,6 +170,11 @@ def test_damage_to_a_weight_that_is_not_needed(model, converts):
     converts([model], FEEDS, EXPECTED)
 
 
+def test_damage_to_a_large_weight_of_another_signature(model, converts):
+    flip_bit(model / SHARD, KERNEL[2, -2:].tobytes())
+    converts([model, "--signature-def", "negate"], FEEDS, {"a": X + X, "b": -X})
+
+
 class Lookup(tf.Module):
     def __init__(self, vocabulary):
         self.table = tf.lookup.StaticHashTable(
