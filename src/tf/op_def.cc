@@ -1,5 +1,6 @@
 #include "tf/op_def.h"
 
+#include <absl/container/node_hash_map.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
@@ -249,7 +250,7 @@ void OpDef::AddTypesOfInputs(const std::vector<DType>& input_types, Attrs& attrs
 
 const OpDef* FindOpDef(std::string_view op) {
   static std::mutex mutex;
-  static std::map<std::string_view, OpDef> parsed;
+  static absl::node_hash_map<std::string_view, OpDef> parsed;
   const std::scoped_lock lock(mutex);
   if (const auto found = parsed.find(op); found != parsed.end()) return &found->second;
 

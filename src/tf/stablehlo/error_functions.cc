@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -59,8 +60,25 @@ class Expansion {
     return true;
   }
 
+  bool is_long_enough() const { return op_count_ >= kFewestOps; }
+
+  // Equal for two expansions with the same steps, whatever their `x`.
+  std::string Spelling() const {
+    std::string text;
+    for (const Value* step : steps_) {
+      if (IsNumber(step)) {
+        absl::StrAppend(&text, " #", std::bit_cast<uint32_t>(NumberOf(step)));
+        continue;
+      }
+      absl::StrAppend(&text, " ", step->producer()->op());
+      for (const Value* input : step->producer()->inputs()) {
+        absl::StrAppend(&text, ",", std::ranges::find(steps_, input) - steps_.begin());
+      }
+    }
+    return text;
+  }
+
   bool Computes(double (*function)(double)) const {
-    if (op_count_ < kFewestOps) return false;
     const auto agrees_on = [&](const std::vector<float>& points) {
       return std::ranges::equal(points, Run(points), [&](double x, double actual) {
         const double expected = function(x);
@@ -123,9 +141,16 @@ class Expansion {
   size_t op_count_ = 0;
 };
 
-bool IsExpansion(const Value* y, const Value* x, double (*function)(double)) {
+// One `op` of `x`, if `y` is an expansion of the `function` that it computes. Otherwise null.
+Value* Collapse(const Call& call, const Value* y, Value* x, std::string_view op, double (*function)(double)) {
+  if (x == nullptr || x->dtype() != DType::kFloat32) return nullptr;
   Expansion expansion(x);
-  return x->dtype() == DType::kFloat32 && expansion.Collect(y) && expansion.Computes(function);
+  if (!expansion.Collect(y) || !expansion.is_long_enough()) return nullptr;
+  std::set<std::string>& proven = call.inliner().proven_expansions();
+  const std::string claim = absl::StrCat(op, " =", expansion.Spelling());
+  if (!proven.contains(claim) && !expansion.Computes(function)) return nullptr;
+  proven.insert(claim);
+  return call.Emit(op, {x});
 }
 
 // erfc ends in a choice by x < 0 or by |x| < 1.
@@ -150,8 +175,8 @@ Value* ArgumentOfErf(const Value* y) {
 
 Value* CollapseErrorFunction(const Call& call, Value* y) {
   if (y->dtype() != DType::kFloat32) return y;
-  if (Value* x = ArgumentOfErfc(y); x != nullptr && IsExpansion(y, x, std::erfc)) return call.Emit("Erfc", {x});
-  if (Value* x = ArgumentOfErf(y); x != nullptr && IsExpansion(y, x, std::erf)) return call.Emit("Erf", {x});
+  if (Value* erfc = Collapse(call, y, ArgumentOfErfc(y), "Erfc", std::erfc)) return erfc;
+  if (Value* erf = Collapse(call, y, ArgumentOfErf(y), "Erf", std::erf)) return erf;
   return y;
 }
 

@@ -1,8 +1,10 @@
 #include "tf/stablehlo/inliner.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "support/text.h"
@@ -50,11 +52,24 @@ bool IsShardingHint(const Op& op) {
 // int4 is held as int8, which is exact as long as nothing computes with it.
 void RefuseFourBitArithmetic(const Call& call) {
   constexpr std::string_view kMoving[] = {"broadcast_in_dim", "call", "constant", "reshape", "slice", "transpose"};
-  if (std::ranges::count(kMoving, call.name) > 0) return;
   bool has_four_bits =
       call.name != "convert" && std::ranges::any_of(call.inputs, [](const Operand& x) { return x.type.has_four_bits; });
   for (size_t i = 0; i < call.result_count(); ++i) has_four_bits |= call.ResultType(i).has_four_bits;
-  if (has_four_bits) Refuse("4-bit integers are supported only as constants that are converted to another type");
+  if (has_four_bits && std::ranges::count(kMoving, call.name) == 0)
+    Refuse("4-bit integers are supported only as constants that are converted to another type");
+}
+
+// All that the result of an op depends on: its name, result type, attributes and operands.
+using OpKey = std::tuple<std::string_view, uint64_t, std::optional<uint64_t>, std::optional<std::string_view>, Values>;
+
+// JAX packs the same sizes into a shape for each dynamic broadcast, which makes up a third of a module's ops.
+std::optional<OpKey> KeyIfPacksSizes(const Op& op, std::string_view name, const Operands& inputs) {
+  const auto holds_sizes = [](const Operand& x) { return IsInteger(x.dtype()) && x.type.rank() <= 1; };
+  if ((name != "reshape" && name != "concatenate") || op.result_types.size() != 1 ||
+      !std::ranges::all_of(inputs, holds_sizes)) {
+    return std::nullopt;
+  }
+  return OpKey{op.name, op.result_types[0], op.dictionary, op.properties, ValuesOf(inputs)};
 }
 
 }  // namespace
@@ -187,18 +202,27 @@ Operands Inliner::Run(const Call::Body& body, const Operands& arguments) {
 
   scope.resize(first + region.value_count);
   size_t next = std::ranges::copy(arguments, scope.begin() + first).out - scope.begin();
+  absl::flat_hash_map<OpKey, Operand> packed_sizes;
   for (const Op& op : region.ops) {
     Operands inputs;
+    inputs.reserve(op.operands.size());
     for (const uint64_t number : op.operands) {
       Operand& input = inputs.emplace_back(At(scope, number, "value"));
       if (const auto found = asserted_.find(input.value); found != asserted_.end()) input.value = found->second;
       if (input.value == nullptr && input.tuple == nullptr) Malformed("a value is read before it is defined");
     }
-    if (UnversionedName(op) == "return") return inputs;
-    const Operands results = RunOp(op, scope, std::move(inputs));
+    const std::string_view name = UnversionedName(op);
+    if (name == "return") return inputs;
+    std::optional<OpKey> key = KeyIfPacksSizes(op, name, inputs);
+    if (const auto found = key ? packed_sizes.find(*key) : packed_sizes.end(); found != packed_sizes.end()) {
+      scope[next++] = found->second;
+      continue;
+    }
+    Operands results = RunOp(op, scope, std::move(inputs));
     if (results.size() != op.result_types.size())
       Malformed(Quoted(op.name), " has ", op.result_types.size(), " results");
-    for (const Operand& result : results) scope[next++] = result;
+    if (key) packed_sizes.emplace(std::move(*key), results[0]);
+    for (Operand& result : results) scope[next++] = std::move(result);
   }
   Malformed("a function does not return");
 }
@@ -236,12 +260,13 @@ Operands Inliner::RunOp(const Op& op, Operands& scope, Operands inputs) {
   host_.trace.set_source(
       std::make_shared<const Source>(location.empty() ? kind : std::string(location), kind, caller_));
   try {
-    if (!AllHandlers().contains(name)) Refuse("op ", Quoted(op.name), " is not supported");
+    const auto handler = AllHandlers().find(name);
+    if (handler == AllHandlers().end()) Refuse("op ", Quoted(op.name), " is not supported");
     if (is_on_elements_ && !WorksOnElements(name))
       Refuse("in the body of a reduction, only elementwise ops are supported");
     const Call call(*this, op, scope, std::move(inputs));
     RefuseFourBitArithmetic(call);
-    Operands results = AllHandlers().at(name)(call);
+    Operands results = handler->second(call);
     for (size_t i = 0; i < results.size(); ++i) {
       if (is_on_elements_ && results[i].type.rank() != 0)
         Refuse("in the body of a reduction, only scalars are supported");

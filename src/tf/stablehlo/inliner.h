@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -109,6 +110,8 @@ class Inliner {
   void Assert(const Value& condition);
   // Whether RunOnElements is under way, so that an op of scalars has tensors for operands.
   bool is_on_elements() const { return is_on_elements_; }
+  // The expansions that have proved to be erf or erfc, since each layer of a model repeats one.
+  std::set<std::string>& proven_expansions() { return proven_expansions_; }
 
  private:
   const Op& FunctionOp(std::string_view name) const;
@@ -120,6 +123,7 @@ class Inliner {
   bool checks_shapes_;  // Whether TensorFlow runs the shape assertions, so that they can be relied on.
   std::map<std::string_view, const Op*> functions_;
   std::map<const Value*, Value*> asserted_;  // For an argument of `main`, the same with what is asserted of its sizes.
+  std::set<std::string> proven_expansions_;
   SourcePtr caller_;
   int depth_ = 0;
   size_t op_count_ = 0;

@@ -65,7 +65,11 @@ Operands BroadcastInDim(const Call& call) {
   if (x.kept != nullptr && places == kept_places && type.rank() == x.type.rank() + std::ssize(x.kept_axes)) {
     return {call.Broadcast(x.kept, shape, type)};
   }
-  // Broadcasting adds leading axes, so a compact form may lack them.
+  // Broadcasting adds leading axes, so a compact form may lack them. Indices get them, as masks are recognized by rank.
+  if (x.compact != nullptr && IsFloat(x.dtype()) && !x.counted_axis &&
+      places == Iota(type.rank() - x.type.rank(), type.rank())) {
+    return {call.Broadcast(x.compact, shape, type)};
+  }
   Value* source =
       x.compact != nullptr ? call.Emit("stablehlo.with_rank", {x.compact}, {{"rank", x.type.rank()}}) : x.value;
   Operand result = call.Broadcast(Placed(call, source, places, type.rank()), shape, type);
@@ -86,7 +90,17 @@ Operands Counted(const Call& call) {
 
 Operands Reshape(const Call& call) {
   const Operand& x = call.Input(0);
-  return call.Results({call.Emit("stablehlo.reshape", {x.kept != nullptr ? x.kept : x.value, ResultShape(call, 1)})});
+  Value* shape = ResultShape(call, 1);
+  Operands results = call.Results({call.Emit("stablehlo.reshape", {x.kept != nullptr ? x.kept : x.value, shape})});
+  // Flax reshapes each bias to [1, 1, 1, C], as broadcasting would.
+  const Ints& dims = results[0].type.dims;
+  const bool is_vector = x.type.rank() == 1 && x.type.dims[0] > 1 && x.kept == nullptr && x.compact == nullptr;
+  if (IsFloat(x.dtype()) && is_vector && dims.size() > 1 && dims.back() == x.type.dims[0] &&
+      std::ranges::count(dims, 1) == std::ssize(dims) - 1) {
+    results[0].compact = x.value;
+    results[0].shape = shape;
+  }
+  return results;
 }
 
 Operands Concatenate(const Call& call) {
