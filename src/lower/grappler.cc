@@ -144,6 +144,13 @@ Value* MultiplyByReciprocal(const Node& div, const Origins& origins, Builder& b)
   return b.Mul(div.input(0), b.Div(1, div.input(1)));
 }
 
+bool RoundsFloats(const Node* node) {
+  return Rounds(*node) &&
+         std::ranges::any_of(node->inputs(), [](const Value* x) { return x != nullptr && IsFloat(x->dtype()); });
+}
+
+bool IsArithmetic(const Node& node) { return node.Is("Add") || node.Is("Mul") || node.Is("Div"); }
+
 Value* Rewrite(const Node& node, const Origins& origins, Builder& b) {
   // Grappler leaves a compiled function to XLA, which treats constants alike, but keeps functions as they are written.
   const bool is_compiled = origins.Of(&node)->attrs().Has(tf::kCompiledAttr);
@@ -190,8 +197,11 @@ bool Origins::IsAnyOf(const Node* node, std::initializer_list<std::string_view> 
 void RewriteAsGrappler(Graph& graph, Origins origins, const Target& target) {
   // The rewrites count readers.
   RemoveDeadNodes(graph);
-  for (Node* node : graph.NodesWithRegions()) {
-    if (node->is_erased()) continue;
+  const std::vector<Node*> nodes = graph.NodesWithRegions();
+  // The order of sums and products shows only in a rounding, and most models have none to search for.
+  const bool rounds = std::ranges::any_of(nodes, RoundsFloats);
+  for (Node* node : nodes) {
+    if (node->is_erased() || (!rounds && IsArithmetic(*node))) continue;
     const bool is_division = node->Is("Div");
     Node* replacement = RewriteInPlace(*node, origins, target);
     // A division has become a product, whose factor may combine with the one before.

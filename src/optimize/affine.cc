@@ -25,10 +25,9 @@ bool AllEqual(const Doubles& values, double number) {
   return std::ranges::all_of(values, [=](double value) { return value == number; });
 }
 
-double LargestMagnitude(const Doubles& values) {
-  double largest = 0;
-  for (const double value : values) largest = std::isnan(value) ? INFINITY : std::max(largest, std::abs(value));
-  return largest;
+// False for NaN.
+bool AllWithin(const Doubles& values, double magnitude) {
+  return std::ranges::all_of(values, [=](double value) { return std::abs(value) <= magnitude; });
 }
 
 // x * scale + shift. Both vectors have an element for each position along `axis`, or one if it is kNoAxis.
@@ -107,8 +106,7 @@ std::optional<Affine> AsAffine(const Node* node) {
   if (node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div")) affine = ArithmeticAsAffine(*node);
   // Masks and overflow guards are not weights.
   constexpr double kLargest = 1e6;
-  if (affine && std::max(LargestMagnitude(affine->scale), LargestMagnitude(affine->shift)) > kLargest)
-    return std::nullopt;
+  if (affine && !(AllWithin(affine->scale, kLargest) && AllWithin(affine->shift, kLargest))) return std::nullopt;
   return affine;
 }
 
@@ -282,8 +280,7 @@ Value* ShiftAfter(Builder& b, const Node& layer, Value* shift) {
   if (has_padding || weights->rank() < 2 || weights->constant()->size() > kMostReadElements) return nullptr;
   const bool is_conv = layer.Is("Conv");
   Value* total = b.Reduce("ReduceSum", b.Mul(weights, shift), is_conv ? Iota(1, weights->rank()) : Ints{0});
-  if (total->constant() == nullptr || LargestMagnitude(total->constant()->ToDoubles()) > kLargestMovedShift)
-    return nullptr;
+  if (total->constant() == nullptr || !AllWithin(total->constant()->ToDoubles(), kLargestMovedShift)) return nullptr;
   return is_conv ? b.Unsqueeze(total, Iota(1, weights->rank() - 1)) : total;
 }
 

@@ -58,10 +58,6 @@ bool IsDesignedFilter(const Node& node) {
   return IsWeightedSum(node) && (AreDesignedWeights(node.input(1)) || AreDesignedWeights(node.input(0)));
 }
 
-bool Rounds(const Node& node) {
-  return HasTrait(node, OpTrait::kRounds) || (node.Is("Cast") && !IsFloat(node.output()->dtype()));
-}
-
 bool IsArithmetic(const Node& node) {
   return HasTrait(node, OpTrait::kPassesErrorOn) || IsReduction(node.op()) || IsDesignedFilter(node);
 }
@@ -100,6 +96,10 @@ bool CopiesElements(const Use& use) {
 }
 
 bool IsWeightedSum(const Node& node) { return HasTrait(node, OpTrait::kWeightedSum); }
+
+bool Rounds(const Node& node) {
+  return HasTrait(node, OpTrait::kRounds) || (node.Is("Cast") && !IsFloat(node.output()->dtype()));
+}
 
 bool FeedsRounding(const Value* x) {
   return IsErrorExposed(x, [](const Use& use) {

@@ -27,7 +27,9 @@ bool CopiesElements(const Use& use);
 // A convolution, a matrix product or a recurrent layer.
 bool IsWeightedSum(const Node& node);
 
-// Whether arithmetic alone leads from `x` to a Cast to integers, Floor, Ceil, Round or a comparison.
+// A Cast to integers, Floor, Ceil, Round or a comparison.
+bool Rounds(const Node& node);
+// Whether arithmetic alone leads from `x` to a node that rounds.
 bool FeedsRounding(const Value* x);
 
 // Whether `x` can be computed to TensorFlow's last bit, as scaled pixels or the sums of a box filter can. Only such
@@ -36,6 +38,6 @@ bool FeedsRounding(const Value* x);
 bool IsReproducible(const Value* x);
 
 // Whether the arithmetic that leads to `x` must keep its order and its roundings.
-inline bool LastBitMatters(const Value* x) { return IsFloat(x->dtype()) && FeedsRounding(x) && IsReproducible(x); }
+inline bool LastBitMatters(const Value* x) { return IsFloat(x->dtype()) && IsReproducible(x) && FeedsRounding(x); }
 
 }  // namespace tf2onnx
