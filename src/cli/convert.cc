@@ -231,6 +231,7 @@ Command ConvertCommand() {
       {"--load-op-libraries", "LIST", "Accepted for tf2onnx's sake; see --custom-ops",
        [settings](const std::string&) { settings->names_op_libraries = true; }}};
   flags.push_back(FrozenGraphFlag(settings->pipeline));
+  flags.push_back(ValueMapFlag(settings->pipeline));
   for (Flag& flag : PathFlags(settings->pipeline.input)) flags.push_back(std::move(flag));
   for (Flag& flag : ConversionFlags(settings->pipeline)) flags.push_back(std::move(flag));
   return {"convert", "Convert a model to ONNX",

@@ -149,6 +149,11 @@ Flag FrozenGraphFlag(PipelineOptions& options) {
           [&](const std::string& path) { options.frozen_graph_path = ParsePath("--output-frozen-graph", path); }};
 }
 
+Flag ValueMapFlag(PipelineOptions& options) {
+  return {"--value-map", "FILE", "Also write which TensorFlow tensor each ONNX value holds, as JSON",
+          [&](const std::string& path) { options.value_map_path = ParsePath("--value-map", path); }};
+}
+
 std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments) {
   for (Flag& flag : flags) {
     flag.set = [original = flag, &arguments](const std::string& value) {

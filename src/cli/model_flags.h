@@ -15,6 +15,7 @@ std::vector<Flag> PathFlags(ImportOptions& options);
 std::vector<Flag> ConversionFlags(PipelineOptions& options);
 // Only for one model at a time.
 Flag FrozenGraphFlag(PipelineOptions& options);
+Flag ValueMapFlag(PipelineOptions& options);
 
 // The same flags, which also append themselves to `arguments`, as "--flag" or "--flag=value".
 std::vector<Flag> Recording(std::vector<Flag> flags, std::vector<std::string>& arguments);

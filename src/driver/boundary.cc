@@ -5,6 +5,7 @@
 #include <set>
 
 #include "builder/builder.h"
+#include "ir/provenance.h"
 #include "support/text.h"
 
 namespace tf2onnx {
@@ -64,6 +65,7 @@ void MakeChannelsFirst(Value& input, const Target& target) {
   Builder b(*input.graph()->first(), target);
   const Type original = {input.dtype(), Permuted(input.shape(), ToChannelsLast(rank))};
   Value* restored = b.Opaque("Transpose", {&input}, {{"perm", ToChannelsLast(rank)}}, {original})->output();
+  if (Provenance* provenance = input.graph()->provenance()) provenance->OnReplace(input, *restored);
   for (const Use& use : uses) use.user->SetInput(use.index, restored);
 }
 
@@ -88,17 +90,20 @@ void NameInputDims(Graph& model, const BoundaryOptions& options) {
   }
 }
 
-void AdaptBoundary(Graph& model, const BoundaryOptions& options, const Target& target) {
+TransposedPorts AdaptBoundary(Graph& model, const BoundaryOptions& options, const Target& target) {
   const Names inputs = InputNames(model);
   const Names outputs = model.output_names();
   CheckNewNames(inputs, options.rename_inputs, "input");
   CheckNewNames(outputs, options.rename_outputs, "output");
 
-  for (const size_t i : PositionsOf(options.inputs_as_nchw, inputs, options.rename_inputs, "--inputs-as-nchw")) {
-    MakeChannelsFirst(*model.inputs()[i], target);
-  }
+  TransposedPorts transposed = {
+      PositionsOf(options.inputs_as_nchw, inputs, options.rename_inputs, "--inputs-as-nchw"),
+      PositionsOf(options.outputs_as_nchw, outputs, options.rename_outputs, "--outputs-as-nchw")};
+
+  const ValuePreservingEdits edits(model);
+  for (const size_t i : transposed.inputs) MakeChannelsFirst(*model.inputs()[i], target);
   Builder b(model, target);
-  for (const size_t i : PositionsOf(options.outputs_as_nchw, outputs, options.rename_outputs, "--outputs-as-nchw")) {
+  for (const size_t i : transposed.outputs) {
     Value* output = model.outputs()[i];
     model.terminator()->SetInput(
         i, b.Transpose(output, ToChannelsFirst(ImageRank(*output, outputs[i], "--outputs-as-nchw"))));
@@ -106,6 +111,7 @@ void AdaptBoundary(Graph& model, const BoundaryOptions& options, const Target& t
 
   for (size_t i = 0; i < options.rename_inputs.size(); ++i) model.inputs()[i]->set_name(options.rename_inputs[i]);
   if (!options.rename_outputs.empty()) model.set_output_names(options.rename_outputs);
+  return transposed;
 }
 
 }  // namespace tf2onnx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,8 +27,14 @@ struct BoundaryOptions {
 // Before lowering, so that inference sees which dimensions are equal.
 void NameInputDims(Graph& model, const BoundaryOptions& options);
 
+// The positions of the inputs and outputs whose channels come first.
+struct TransposedPorts {
+  std::set<size_t> inputs;
+  std::set<size_t> outputs;
+};
+
 class Target;
 // After lowering, when the ranks of the outputs are known.
-void AdaptBoundary(Graph& model, const BoundaryOptions& options, const Target& target);
+TransposedPorts AdaptBoundary(Graph& model, const BoundaryOptions& options, const Target& target);
 
 }  // namespace tf2onnx

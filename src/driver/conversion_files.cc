@@ -20,16 +20,19 @@ ConversionFiles::ConversionFiles(const PipelineOptions& options)
     if (!IsZip(options.output)) plan.WillWrite(DataPathOf(options.output.path), "the data file of --output");
   }
   if (!options.frozen_graph_path.empty()) plan.WillWrite(options.frozen_graph_path, "--output-frozen-graph");
+  if (!options.value_map_path.empty()) plan.WillWrite(options.value_map_path, "--value-map");
 }
 
 void ConversionFiles::Publish() const {
   model.Publish();
   if (frozen_graph) frozen_graph->Publish();
+  if (value_map) value_map->Publish();
 }
 
 void ConversionFiles::Discard() {
   model = {};
   frozen_graph.reset();
+  value_map.reset();
 }
 
 }  // namespace tf2onnx

@@ -24,6 +24,7 @@ struct ConversionFiles {
   std::shared_ptr<InputFiles> inputs;  // Adds each file that is opened to the plan.
   StagedModel model;
   std::unique_ptr<OutputFile> frozen_graph;
+  std::unique_ptr<OutputFile> value_map;
 };
 
 // RunPipeline without the publishing. Outputs are staged only if the result has no `error`.

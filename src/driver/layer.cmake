@@ -1,1 +1,1 @@
-target_link_libraries(${layer} PRIVATE absl::time)
+target_link_libraries(${layer} PRIVATE absl::time nlohmann_json::nlohmann_json)

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "driver/conversion_files.h"
+#include "driver/value_map.h"
 #include "freeze/frozen_graph.h"
 #include "freeze/keras_ops.h"
+#include "ir/provenance.h"
 #include "ir/text.h"
 #include "legalize/half_precision.h"
 #include "lower/text/extensions.h"
@@ -143,6 +145,7 @@ class Pipeline {
   void Import() {
     ImportOptions input = options_.input;
     input.prefers_unsigned = !BackendFor(options_, result_.opset).target().profile().prefers_signed_weights;
+    input.tracks_provenance = !options_.value_map_path.empty();
     ImportedModel imported = ImportModel(input, files_.inputs, result_.diagnostics);
     source_ = std::move(imported.graph);
     format_ = imported.format;
@@ -165,7 +168,7 @@ class Pipeline {
     const std::shared_ptr<Graph> model = lowerer.LowerModel(*source_);
     result_.graphs = {source_, model};
     RemoveDeadNodes(*model);
-    if (lowerer.is_complete()) AdaptBoundary(*model, options_.boundary, target);
+    if (lowerer.is_complete()) transposed_ = AdaptBoundary(*model, options_.boundary, target);
     Finished("lower", *model);
 
     // These run after a failure too, so that one run reports what the legalizer cannot do either.
@@ -192,10 +195,15 @@ class Pipeline {
     Verify(model);
     files_.model = StageModel(model, target, options_.output);
     result_.summary = files_.model.summary;
+    if (!options_.value_map_path.empty() && result_.diagnostics.failures().empty()) {
+      files_.value_map = StageValueMap({*source_, format_, result_.parsed_inputs, model, transposed_, files_.model},
+                                       options_.value_map_path);
+    }
     LogVerbose("export");
   }
 
   void Finished(const std::string& stage, const Graph& graph) const {
+    FinishRewrite(graph);
     LogVerbose(stage);
     if (!options_.on_stage) return;
     options_.on_stage(stage, graph, result_.diagnostics);
@@ -207,6 +215,7 @@ class Pipeline {
   PipelineResult& result_;
   std::shared_ptr<Graph> source_;
   ModelFormat format_ = ModelFormat::kDetect;
+  TransposedPorts transposed_;
   std::function<void()> await_checksums_;
 };
 

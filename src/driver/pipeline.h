@@ -24,6 +24,7 @@ struct PipelineOptions {
   LowerOptions lowering{};
   ExportOptions output{};           // With an empty path, nothing is written.
   std::string frozen_graph_path{};  // Where to write the imported graph too, as a GraphDef.
+  std::string value_map_path{};     // Where to write which tensor of the source each value of the model holds.
   std::optional<int> opset{};       // If not given, the runtime's default, or the lowest above it that the model needs.
   std::string runtime{};            // As --target names it. The default one if empty.
   bool optimize = true;

@@ -239,7 +239,7 @@ std::string DataPathOf(const std::string& model_path) { return model_path + ".da
 bool IsZip(const ExportOptions& options) { return options.external_data && options.path.ends_with(".zip"); }
 
 StagedModel StageModel(const Graph& graph, const Target& target, const ExportOptions& options) {
-  const EncodedModel model = EncodeModel(graph, target, options);
+  EncodedModel model = EncodeModel(graph, target, options);
   std::future<void> check = InBackground(options.jobs, [&] { Check(model); });
   StagedModel staged;
   try {
@@ -249,6 +249,7 @@ StagedModel StageModel(const Graph& graph, const Target& target, const ExportOpt
     throw;
   }
   check.get();
+  staged.value_names = std::move(model.value_names);
   return staged;
 }
 

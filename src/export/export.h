@@ -46,8 +46,9 @@ struct ExportSummary {
 // A model in temporary files, which go away unless it is published.
 struct StagedModel {
   ExportSummary summary;
-  std::shared_ptr<OutputFile> model;  // Null if there is nothing to publish.
-  std::shared_ptr<OutputFile> data;   // Null without external data.
+  std::vector<std::string> value_names;  // By id. Empty for a constant, and for a value that the file lacks.
+  std::shared_ptr<OutputFile> model;     // Null if there is nothing to publish.
+  std::shared_ptr<OutputFile> data;      // Null without external data.
 
   void Publish() const;
 };

@@ -140,6 +140,7 @@ class ModelEncoder {
     model_.before_weights.String(GraphProto::kName, options_.graph_name).Raw(root_scope_.initializers.bytes());
     model_.after_weights.Raw(interface.bytes()).Raw(root_scope_.value_infos.bytes());
     EncodeHeader();
+    model_.value_names = std::move(value_names_);
     return std::move(model_);
   }
 

@@ -29,6 +29,7 @@ struct EncodedModel {
   Message after_graph;
   std::vector<Weight> weights;
   ExportSummary summary;  // Without files and bytes.
+  std::vector<std::string> value_names;
 
   // The model up to a gap of this size, and from there on.
   std::string Head(uint64_t gap) const;

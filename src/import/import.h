@@ -42,6 +42,7 @@ struct ImportOptions {
   bool prefers_unsigned = false;  // The target wants quantized int8 tensors as uint8.
   // Off only when nothing will be written, so that large weights need not be read.
   bool verify_checksums = true;
+  bool tracks_provenance = false;  // See ir/provenance.h.
   int jobs = 0;
 };
 

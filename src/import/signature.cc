@@ -241,6 +241,7 @@ std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const ModelSi
   if (options.state_as_io) program.carried_state = tf::CarriedState::kAll;
   if (options.reset_state) program.carried_state = tf::CarriedState::kNone;
 
+  program.tracks_provenance = options.tracks_provenance;
   std::unique_ptr<Graph> graph = tf::Normalize(program, diagnostics);
   if (!options.inputs.empty() || !options.outputs.empty()) DropUnneededInputs(*graph, program, options.inputs.size());
   if (program.feeds_are_complete) {

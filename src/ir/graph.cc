@@ -6,6 +6,8 @@
 #include <deque>
 #include <unordered_map>
 
+#include "ir/provenance.h"
+
 namespace tf2onnx {
 
 // Owns every node and value of a model, so that they keep their addresses when they move between regions.
@@ -17,6 +19,7 @@ struct GraphStorage {
   std::deque<Node> nodes;
   std::unordered_multimap<size_t, Value*> constants_by_hash;
   std::unordered_map<std::string, Fold> folds;
+  std::unique_ptr<Provenance> provenance;
 };
 
 namespace {
@@ -81,7 +84,16 @@ Graph* Value::graph() const { return producer_ ? producer_->graph() : graph_; }
 
 void Value::ReplaceAllUsesWith(Value* replacement) {
   if (replacement == this) return;
-  while (!uses_.empty()) uses_.back().user->SetInput(uses_.back().index, replacement);
+  if (uses_.empty()) return;
+  if (Provenance* provenance = uses_[0].user->graph()->provenance(); provenance != nullptr && replacement != nullptr) {
+    provenance->OnReplace(*this, *replacement);
+  }
+  while (!uses_.empty()) {
+    const auto [user, index] = uses_.back();
+    user->Detach(index);
+    user->inputs_[index] = replacement;
+    user->Attach(index);
+  }
 }
 
 void Node::Attach(size_t index) {
@@ -100,7 +112,20 @@ void Node::Detach(size_t index) {
   uses.pop_back();
 }
 
+void Node::ReportEdit() const {
+  Provenance* provenance = graph_ != nullptr ? graph_->provenance() : nullptr;
+  if (provenance == nullptr) return;
+  const bool is_first_return = next_ == nullptr && inputs_.empty();
+  if (!is_first_return) provenance->OnEdit(*this);
+}
+
+Attrs& Node::mutable_attrs() {
+  ReportEdit();
+  return attrs_;
+}
+
 void Node::SetInput(size_t index, Value* value) {
+  ReportEdit();
   if (index >= inputs_.size()) {
     inputs_.resize(index + 1);
     use_positions_.resize(index + 1);
@@ -111,6 +136,11 @@ void Node::SetInput(size_t index, Value* value) {
 }
 
 void Node::SetInputs(Values values) {
+  ReportEdit();
+  Connect(std::move(values));
+}
+
+void Node::Connect(Values values) {
   for (size_t i = inputs_.size(); i-- > 0;) Detach(i);
   inputs_ = std::move(values);
   use_positions_.resize(inputs_.size());
@@ -128,7 +158,11 @@ void Node::AddRegion(std::unique_ptr<Graph> region) {
 }
 
 std::vector<std::unique_ptr<Graph>> Node::TakeRegions() {
-  for (const auto& region : regions_) region->owner_ = nullptr;
+  for (const auto& region : regions_) {
+    // Its next owner may run it on other values.
+    region->terminator()->ReportEdit();
+    region->owner_ = nullptr;
+  }
   return std::exchange(regions_, {});
 }
 
@@ -147,7 +181,7 @@ Graph::~Graph() {
   }
   if (storage_->is_dying) return;
   for (Node* node = terminator_; node != nullptr; node = node->previous_) {
-    node->SetInputs({});
+    node->Connect({});
     node->regions_.clear();
     node->graph_ = nullptr;
   }
@@ -215,7 +249,7 @@ Node* Graph::Append(std::string_view op, Values inputs, Attrs attrs, size_t outp
 Node* Graph::InsertBefore(Node* position, std::string_view op, Values inputs, Attrs attrs, size_t output_count) {
   Node* node = NewNode(op);
   node->attrs_ = std::move(attrs);
-  node->SetInputs(std::move(inputs));
+  node->Connect(std::move(inputs));
   node->outputs_.reserve(output_count);
   for (size_t i = 0; i < output_count; ++i) {
     Value* output = node->outputs_.emplace_back(NewValue());
@@ -255,6 +289,7 @@ void Graph::Unlink(Node* node) {
 
 void Graph::MoveBefore(Node* position, Node* node) {
   if (node == position) return;
+  if (!Encloses(node->graph_)) node->ReportEdit();
   node->graph_->Unlink(node);
   Link(position, node);
   for (const auto& region : node->regions_) region->parent_ = this;
@@ -262,7 +297,7 @@ void Graph::MoveBefore(Node* position, Node* node) {
 
 void Graph::Erase(Node* node) {
   if (node->graph_ != this || node->HasUses()) Bug("erased a ", node->op(), " that is in use or in another graph");
-  node->SetInputs({});
+  node->Connect({});
   node->regions_.clear();
   node->attrs_ = {};
   Unlink(node);
@@ -284,6 +319,9 @@ size_t Graph::NextValueId() const { return storage_->values.size(); }
 size_t Graph::NextNodeId() const { return storage_->nodes.size(); }
 Node* Graph::NodeWithId(size_t id) const { return &storage_->nodes.at(id); }
 Fold& Graph::FoldFor(const std::string& key) { return storage_->folds[key]; }
+
+Provenance* Graph::provenance() const { return storage_->provenance.get(); }
+void Graph::TrackProvenance() { storage_->provenance = std::make_unique<Provenance>(*storage_->root); }
 
 Node* AncestorIn(const Graph& graph, Node* node) {
   while (node != nullptr && node->graph() != &graph) node = node->is_erased() ? nullptr : node->graph()->owner();

@@ -15,6 +15,7 @@ namespace tf2onnx {
 
 class Graph;
 class Node;
+class Provenance;
 class Value;
 struct GraphStorage;
 using Values = std::vector<Value*>;
@@ -24,6 +25,7 @@ struct Source {
   std::string name;
   std::string op;
   std::shared_ptr<const Source> caller{};  // The call, If or While whose function holds the node.
+  std::string function{};                  // That function. Set only while provenance is tracked.
 };
 using SourcePtr = std::shared_ptr<const Source>;
 
@@ -83,6 +85,7 @@ class Value {
   // In no particular order. Uses in nested regions count, and so does being a graph output (see Graph::terminator).
   const std::vector<Use>& uses() const { return uses_; }
   bool HasOneUse() const { return uses_.size() == 1; }
+  // The two are equal. To give some readers another value, use Node::SetInput.
   void ReplaceAllUsesWith(Value* replacement);
 
   // Binding for the model's inputs, and a hint for the exporter otherwise.
@@ -126,7 +129,7 @@ class Node {
   bool HasUses() const;
 
   const Attrs& attrs() const { return attrs_; }
-  Attrs& mutable_attrs() { return attrs_; }
+  Attrs& mutable_attrs();
 
   const std::vector<std::unique_ptr<Graph>>& regions() const { return regions_; }
   Graph& region(size_t index) const { return *regions_.at(index); }
@@ -149,8 +152,11 @@ class Node {
 
  private:
   friend class Graph;
+  friend class Value;
   void Attach(size_t index);
   void Detach(size_t index);
+  void Connect(Values values);
+  void ReportEdit() const;
 
   std::string op_;
   Values inputs_;
@@ -223,6 +229,10 @@ class Graph {
 
   // By a key that describes the computation, so that shared weights stay shared. A new one has no results.
   Fold& FoldFor(const std::string& key);
+
+  // Which tensors of the user's model the values hold. Null unless the model was asked to track that.
+  Provenance* provenance() const;
+  void TrackProvenance();
 
  private:
   friend class Node;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "legalize/promote.h"
 #include "legalize/rules.h"
 #include "legalize/spelling.h"
@@ -259,6 +260,7 @@ void MergeCasts(Graph& graph, PassContext& /*context*/) {
     } else {
       node->SetInput(0, x);
     }
+    FinishRewrite(graph);
   }
   RemoveDeadNodes(graph);
 }
@@ -290,6 +292,7 @@ void CheckAndRespell(Graph& graph, PassContext& context) {
   if (context.target.profile().narrows_float64) CheckFloat64(graph, context);
   if (context.diagnostics.failures().empty()) CheckHasStrings(graph, context.target);
   if (context.diagnostics.failures().empty()) CheckIsLegal(graph, context);
+  const ValuePreservingEdits edits(graph);
   if (context.target.opset() < 14) {
     for (const Node* node : graph.NodesWithRegions()) {
       for (const auto& region : node->regions()) CopyReturnedLists(*region, context.target);

@@ -1,8 +1,11 @@
 #include "lower/lowerer.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "lower/shared/complex.h"
 #include "lower/text/deferred.h"
 #include "support/text.h"
@@ -66,6 +69,12 @@ Values KeepAsCustomOp(const Node& node, std::string_view domain, const Values& i
   return b.Opaque(absl::StrCat(domain, ".", node.op()), inputs, attrs, types)->outputs();
 }
 
+// A loop's condition is computed in other places and iterations, or not at all.
+bool RunsAsInTensorFlow(const Graph& region) {
+  const Node& owner = *region.owner();
+  return owner.Is("If") || owner.Is("Case") || (owner.Is("While") && &region == &owner.region(1));
+}
+
 void CheckResults(const Node& node, const Values& results) {
   for (const Value* output : node.outputs()) {
     if (output->uses().empty()) continue;
@@ -82,6 +91,8 @@ void CheckResults(const Node& node, const Values& results) {
 
 std::unique_ptr<Graph> Lowerer::LowerModel(const Graph& model) {
   auto graph = std::make_unique<Graph>(Dialect::kOnnx);
+  tracks_provenance_ = model.provenance() != nullptr;
+  if (tracks_provenance_) graph->TrackProvenance();
   Builder b(*graph, target_);
   lowered_.assign(model.NextValueId(), nullptr);
 
@@ -109,6 +120,7 @@ std::unique_ptr<Graph> Lowerer::LowerModel(const Graph& model) {
   }
   graph->SetOutputs(outputs);
   graph->set_output_names(names);
+  FinishRewrite(*graph);
   if (options_.repeats_grappler) RewriteAsGrappler(*graph, std::move(origins_), target_);
   ExpandDeferredTextOps(*graph, target_);
   return graph;
@@ -132,6 +144,8 @@ Values Lowerer::LowerGraph(const Graph& graph, Builder& b, const Values& argumen
 }
 
 Values Lowerer::LowerRegion(const Graph& region, Builder& b, const Values& arguments) {
+  const absl::Cleanup restore = [this, outer = tracks_provenance_] { tracks_provenance_ = outer; };
+  tracks_provenance_ = tracks_provenance_ && RunsAsInTensorFlow(region);
   Values outputs = LowerGraph(region, b, arguments);
   if (std::ranges::count(outputs, nullptr) > 0) throw RegionFailed();
   return outputs;
@@ -175,6 +189,18 @@ void Lowerer::LowerNode(const Node& node, Builder& b) {
   }
   for (size_t i = 0; i < std::min(results.size(), node.outputs().size()); ++i)
     lowered_[node.output(i)->id()] = results[i];
+  if (tracks_provenance_) RememberTensors(node, b.graph());
+}
+
+void Lowerer::RememberTensors(const Node& node, const Graph& graph) const {
+  for (const Value* output : node.outputs()) {
+    const Value* result = lowered_[output->id()];
+    // A body may yet be discarded, and with it the reasons why a result equals a value from outside.
+    if (output->uses().empty() || result == nullptr || result->graph() != &graph) continue;
+    if (result->dtype() != output->dtype() || IsHandle(result->dtype()) || result->type().is_sequence) continue;
+    for (const HeldTensor& held : node.graph()->provenance()->TensorsOf(*output))
+      graph.provenance()->Add(*result, held);
+  }
 }
 
 Values Lowerer::RunHandler(OpContext& op) const {

@@ -45,6 +45,7 @@ class Lowerer {
   Values LowerRegion(const Graph& region, Builder& b, const Values& arguments);
   void LowerNode(const Node& node, Builder& b);
   Values RunHandler(OpContext& op) const;
+  void RememberTensors(const Node& node, const Graph& graph) const;
   void CheckSupported(const Node& node);
   Value* Lowered(const Value* value, Builder& b);
 
@@ -54,6 +55,7 @@ class Lowerer {
   LowerOptions options_;
   Values lowered_;  // By the id of the TensorFlow value; null after a failure.
   Origins origins_;
+  bool tracks_provenance_ = false;  // In the region that is being lowered.
   // A failure counts only once it reaches an output: an untaken branch may be all that reads the node.
   std::vector<NodeFailure> pending_;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "optimize/region_nodes.h"
 #include "optimize/scans.h"
 #include "rewrite/patterns.h"
@@ -37,6 +38,7 @@ bool SimplifyIf(Node& node) {
     kept.push_back(!output->uses().empty());
   }
   if (std::ranges::count(kept, false) == 0) return false;
+  const ValuePreservingEdits edits(*node.graph());
   for (const auto& region : node.regions()) region->SetOutputs(Kept(region->outputs(), 0, kept));
   WithOtherOutputs(node, Values(node.inputs()), kept);
   return true;
@@ -105,6 +107,7 @@ bool RemoveDeadOutputs(Node& loop) {
   const std::vector<bool> live = LiveOutputs(loop);
   if (std::ranges::count(live, false) == 0) return false;
   Graph& body = loop.region(0);
+  const ValuePreservingEdits edits(body);
   body.SetOutputs(Kept(body.outputs(), kFirstStateOutput, live));
   RemoveDeadNodes(body);
   for (size_t i = StateCount(loop); i-- > 0;) {
@@ -249,6 +252,7 @@ void OptimizeLoops(Graph& graph, PassContext& context) {
     std::ranges::reverse(nodes);
     for (Node* node : nodes) {
       if (!node->is_erased()) changed |= node->Is("If") ? SimplifyIf(*node) : SimplifyLoop(*node, context.target);
+      FinishRewrite(graph);
     }
     if (changed) ApplyPatterns(graph, {}, context.target);
   }

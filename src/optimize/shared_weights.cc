@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "optimize/match.h"
 #include "optimize/rules.h"
 
@@ -92,6 +93,7 @@ void ShareWeights(Graph& graph, PassContext& context) {
     });
     if (!RepeatsWeight(forms, *source)) continue;
     source->MarkAsSharedWeight();
+    const ValuePreservingEdits edits(graph);
     Builder b(*graph.first(), context.target);
     for (Value* form : forms) {
       if (form == source) continue;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <utility>
 
+#include "ir/provenance.h"
 #include "rewrite/explain.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -174,6 +175,7 @@ bool PatternSet::Concerns(const Node& node) const {
 }
 
 Match PatternSet::Apply(Node& root, Builder& b, RuleLog& log) const {
+  FinishRewrite(b.graph());  // That of the rule before.
   const auto first_match = [&](const std::vector<Rule>& rules) {
     for (const Rule& rule : rules) {
       const size_t first_node = b.graph().NextNodeId();

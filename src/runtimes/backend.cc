@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/provenance.h"
 #include "legalize/passes.h"
 #include "support/text.h"
 
@@ -17,6 +18,7 @@ void AddRule(const Workaround& workaround, PatternSet& rules) {
 }
 
 void ApplyOnce(const Workaround& workaround, Graph& graph, PassContext& context) {
+  FinishRewrite(graph);
   if (workaround.pass) workaround.pass(graph, context);
   if (!workaround.rule) return;
   PatternSet rules;

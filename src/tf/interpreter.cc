@@ -6,6 +6,7 @@
 #include <deque>
 #include <utility>
 
+#include "ir/provenance.h"
 #include "support/text.h"
 #include "tf/combiners.h"
 #include "tf/resolve.h"
@@ -60,7 +61,8 @@ void Interpreter::Activation::Set(const Step& step, const Values& outputs) {
 }
 
 SourcePtr Interpreter::Activation::SourceOf(const Step& step) const {
-  return std::make_shared<ChainedSource>(Source{step.node->name, step.node->op, caller});
+  return std::make_shared<ChainedSource>(
+      Source{step.node->name, step.node->op, caller, tracks_provenance && function ? function->name : std::string()});
 }
 
 Interpreter::Interpreter(const Program& program, const NodeIndex& index, Trace& trace, OpenInput open_input)
@@ -78,8 +80,10 @@ Values Interpreter::Run(const Plan& plan, const Values& arguments) {
   return results;
 }
 
-Interpreter::Activation Interpreter::Activate(const Plan& plan, const Values& arguments) {
+Interpreter::Activation Interpreter::Activate(const Plan& plan, const Values& arguments) const {
   Activation activation = {.plan = &plan, .slots = arguments};
+  // An op may run its function on whole tensors at once, where TensorFlow runs it on their elements.
+  activation.tracks_provenance = program_.tracks_provenance && running_ops_ == 0;
   activation.slots.resize(plan.slot_count);
   return activation;
 }
@@ -141,6 +145,21 @@ Values Interpreter::RunFunction(const Call& call, const SourcePtr& caller) {
 void Interpreter::Complete(Activation& activation, const Step& step, Values results) const {
   if (observer_ && activation.function != nullptr) observer_(*step.node, activation.caller, results);
   activation.Set(step, results);
+  if (activation.tracks_provenance) RememberTensors(activation, step, results);
+}
+
+void Interpreter::RememberTensors(const Activation& activation, const Step& step, const Values& results) const {
+  using enum StepKind;
+  if (step.kind != kOp && step.kind != kIf && step.kind != kCase && step.kind != kWhile) return;
+  const SourcePtr source = activation.SourceOf(step);
+  for (int i = 0; i < std::ssize(results); ++i) {
+    const Value* result = results[i];
+    // A handle, or the flow of a TensorArray, stands for something else here.
+    if (result == nullptr || result->dtype() != step.output_types[i] || result->dtype() == DType::kResource) continue;
+    SourceTensor tensor = {.node = source, .output = i, .dtype = result->dtype(), .depth = trace_.depth()};
+    if (program_.identify_tensor && !program_.identify_tensor(tensor)) continue;
+    result->graph()->provenance()->Add(*result, {std::make_shared<const SourceTensor>(std::move(tensor))});
+  }
 }
 
 FunctionCaller Interpreter::CallerForCurrentNode() {
@@ -192,9 +211,12 @@ std::optional<Interpreter::Call> Interpreter::RunStep(Activation& activation, co
   if (step.kind == kOp || (step.kind >= kCall && step.kind <= kWhile)) trace_.set_source(activation.SourceOf(step));
 
   switch (step.kind) {
-    case kOp:
+    case kOp: {
+      ++running_ops_;
+      const absl::Cleanup leave = [this] { --running_ops_; };
       values = RunOp(step, values);
       break;
+    }
     case kConstant:
       values = {frozen_.OutputOfConstant(*step.node, RequiredAttr<Tensor>(*step.node, "value"))};
       if (values[0]->name().empty()) values[0]->set_name(step.node->name);

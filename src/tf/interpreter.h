@@ -39,6 +39,7 @@ class Interpreter {
     SourcePtr caller{};
     Values slots{};
     bool is_compiled = false;  // With XLA, as is all that it calls.
+    bool tracks_provenance = false;
 
     Value*& operator[](Edge edge) { return slots[plan->steps[edge.step].first_slot + edge.output]; }
     Values Get(const std::vector<Edge>& edges);
@@ -51,7 +52,7 @@ class Interpreter {
     bool is_compiled = false;  // The calling node asks for XLA.
   };
 
-  static Activation Activate(const Plan& plan, const Values& arguments);
+  Activation Activate(const Plan& plan, const Values& arguments) const;
   const FunctionDef& FunctionNamed(const std::string& name, const Source& caller) const;
   std::vector<const FunctionDef*> BranchesOf(const Step& step, const Source& source) const;
   Activation Enter(const Call& call, const SourcePtr& caller);
@@ -60,6 +61,7 @@ class Interpreter {
   FunctionCaller CallerForCurrentNode();
 
   void Complete(Activation& activation, const Step& step, Values results) const;
+  void RememberTensors(const Activation& activation, const Step& step, const Values& results) const;
   void RunBlock(Activation& activation, const Block& block);
   // Returns the call that the step amounts to, if any, and leaves running that to the caller.
   std::optional<Call> RunStep(Activation& activation, const Step& step);
@@ -86,6 +88,7 @@ class Interpreter {
   absl::flat_hash_set<const FunctionDef*> running_;
   size_t inlined_nodes_ = 0;
   int running_compiled_ = 0;  // How many of the running functions are compiled.
+  int running_ops_ = 0;
 };
 
 }  // namespace tf2onnx::tf

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/provenance.h"
 #include "support/text.h"
 #include "tf/endpoints.h"
 #include "tf/inner_tensors.h"
@@ -83,6 +84,7 @@ class Normalizer {
       cut.without_default.push_back(FindDefaulted(name, "--ignore_default"));
     }
 
+    const ValuePreservingEdits edits(graph_);
     Initialize();
     CallState state(trace_, graph_);
     graph_.SetOutputs(Fetched(std::move(cut), feeds));
@@ -97,6 +99,7 @@ class Normalizer {
     state.AddInputs();
     trace_.LoadDeferred();
     stablehlo::KeepSignsOfZeros(graph_);
+    FinishRewrite(graph_);
     return std::nullopt;
   }
 
@@ -220,15 +223,21 @@ class Normalizer {
   std::map<std::pair<const NodeDef*, int>, Value*> open_inputs_;
 };
 
+std::unique_ptr<Graph> NewGraph(const Program& program) {
+  auto graph = std::make_unique<Graph>(Dialect::kTensorFlow);
+  if (program.tracks_provenance) graph->TrackProvenance();
+  return graph;
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> Normalize(const Program& program, Diagnostics& diagnostics) {
-  auto graph = std::make_unique<Graph>(Dialect::kTensorFlow);
+  auto graph = NewGraph(program);
   const Diagnostics before = diagnostics;
   const std::optional<NodeNames> callers = Normalizer(program, *graph, diagnostics).Run(std::nullopt);
   if (!callers) return graph;
   diagnostics = before;
-  graph = std::make_unique<Graph>(Dialect::kTensorFlow);
+  graph = NewGraph(program);
   Normalizer(program, *graph, diagnostics).Run(callers);
   return graph;
 }

@@ -10,6 +10,10 @@
 #include "ir/graph.h"
 #include "tf/graph_def.h"
 
+namespace tf2onnx {
+struct SourceTensor;
+}  // namespace tf2onnx
+
 namespace tf2onnx::tf {
 
 struct Feed {
@@ -52,6 +56,11 @@ struct Program {
   std::vector<std::string> use_default;
   std::vector<std::string> ignore_default;
   CarriedState carried_state = CarriedState::kNeeded;
+
+  bool tracks_provenance = false;
+  // For a graph whose nodes an importer made up: turns a node's output into the tensor that the user's model has for
+  // it, or returns false.
+  std::function<bool(SourceTensor&)> identify_tensor;
 };
 
 // Builds the IR that lowering reads, which every importer produces. In it:

@@ -58,6 +58,8 @@ def run_to(output, args, **options):
         "m.pb -o soft_link",
         "soft_link -o linked_folder/../m.pb",
         "m.pb -o out.onnx --output-frozen-graph ./m.pb",
+        "m.pb -o out.onnx --value-map ./m.pb",
+        "m.pb -o out.onnx --value-map out.onnx.data",
         "m.pb --report m.pb --opset 99",
         "m.pb --report m.pb --outputs nothing",
         "m.pb -o sample.npz --verify=sample.npz",
@@ -151,7 +153,8 @@ def test_an_empty_path_is_an_error(flags):
 @pytest.mark.parametrize("report", ["absent/report.json", "web", "/dev/full"])
 def test_an_unwritable_report_leaves_no_model(report, here):
     before = snapshot(here)
-    result = convert(["m.pb", "-o", "out.onnx", "--output-frozen-graph", "frozen.pb", "--report", report])
+    outputs = ["-o", "out.onnx", "--output-frozen-graph", "frozen.pb", "--value-map", "map.json"]
+    result = convert(["m.pb", *outputs, "--report", report])
     assert (result.returncode, result.stderr.count("error:")) == (4, 1)
     assert snapshot(here) == before
 

@@ -37,10 +37,19 @@ Comparison CompareElements(const std::vector<T>& actual, const std::vector<T>& e
                               Shown(actual[first]), ", not ", Shown(expected[first]))};
 }
 
+double LargestFiniteMagnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (const double element : tensor.ToDoubles()) {
+    if (std::isfinite(element)) largest = std::max(largest, std::abs(element));
+  }
+  return largest;
+}
+
 Comparison CompareFloats(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   const bool is_half = WidthOf(actual.dtype()) == 2;
   const double relative = tolerance.relative.value_or(is_half ? kHalfPrecisionTolerance : 1e-3);
-  const double absolute = tolerance.absolute.value_or(is_half ? kHalfPrecisionTolerance : 1e-4);
+  const double absolute = tolerance.absolute.value_or(is_half ? kHalfPrecisionTolerance : 1e-4) *
+                          (tolerance.is_scaled ? LargestFiniteMagnitude(expected) : 1);
   double largest = 0;
   const Comparison result =
       CompareElements(actual.ToDoubles(), expected.ToDoubles(), actual.dims(), [&](double got, double wanted) {

@@ -11,6 +11,7 @@ namespace tf2onnx::cli {
 struct Tolerance {
   std::optional<double> relative;
   std::optional<double> absolute;
+  bool is_scaled = false;  // `absolute` is a fraction of the largest finite expected magnitude.
 };
 
 inline constexpr double kHalfPrecisionTolerance = 1e-2;

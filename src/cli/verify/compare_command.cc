@@ -64,7 +64,9 @@ Command CompareCommand() {
            {"expected", "FILE", "An .npz file with the expected values, under the same names",
             [options](const std::string& path) { options->expected_path = path; }},
            RelativeToleranceFlag(tolerance),
-           AbsoluteToleranceFlag(tolerance)},
+           AbsoluteToleranceFlag(tolerance),
+           {"--scale-atol", "", "Multiply the absolute tolerance by each expected array's largest finite magnitude",
+            [tolerance](const std::string&) { tolerance->is_scaled = true; }}},
           [options] { return RunCompare(*options); }};
 }
 

@@ -25,6 +25,7 @@ FloatModel::FloatModel(PipelineOptions options, int opset) {
   options.opset = opset;
   options.output.path = path();
   options.frozen_graph_path.clear();
+  options.value_map_path.clear();
   const PipelineResult result = RunPipeline(options);
   if (result.ExitCode() == 0) return;
   Fail(static_cast<ErrorKind>(result.ExitCode()), "cannot convert the float model to compare with: ",

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "import/keras/call.h"
+#include "ir/provenance.h"
 
 namespace tf2onnx::keras {
 namespace {
@@ -30,7 +31,9 @@ Cuts::Cuts(const Layer& model, bool has_outputs) : has_outputs_(has_outputs), mo
 Exprs Cuts::Run(Call& model, const Layer& layer, const Argument& arguments) {
   const auto run = [&] {
     if (!layer.refusal.empty()) Refuse(layer.refusal);
-    return model.Inner(layer, arguments).Run();
+    Exprs outputs = model.Inner(layer, arguments).Run();
+    RememberTensors(model.trace().cursor, layer, outputs);
+    return outputs;
   };
   if (!is_cut()) return run();
 
@@ -59,6 +62,25 @@ Exprs Cuts::Run(Call& model, const Layer& layer, const Argument& arguments) {
     const Expr stand_in = Op(kStandIn, {Constant(cursor, Tensor::Scalar(DType::kFloat32, 0))});
     refusals_.emplace(stand_in.value, error);
     return {stand_in};
+  }
+}
+
+void Cuts::RememberTensors(const Cursor& cursor, const Layer& layer, const Exprs& outputs) {
+  Provenance* provenance = cursor.graph->provenance();
+  if (provenance == nullptr || layer.is_model()) return;
+  std::vector<std::string> path = {layer.name};
+  for (const Source* outer = cursor.source.get(); outer != nullptr; outer = outer->caller.get()) {
+    // A wrapper may run a model on all steps at once, where Keras runs it on each.
+    if (outer->op != "Sequential" && outer->op != "Functional" && outer->op != "Model") return;
+    path.push_back(outer->name);
+  }
+  const int call = call_counts_[path]++;
+  const auto source = std::make_shared<const Source>(layer.name, layer.class_name, cursor.source);
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const Expr& output = outputs[i];
+    if (!output || output.storage != Storage::kDense) continue;
+    const SourceTensor tensor = {.node = source, .output = i, .dtype = output.dtype(), .call = call};
+    provenance->Add(*output.value, {std::make_shared<const SourceTensor>(tensor)});
   }
 }
 

@@ -56,6 +56,7 @@ class Cuts {
 
   bool Means(const std::string& name, const std::string& path) const;
   const std::string& PathOf(const std::string& typed) const;
+  void RememberTensors(const Cursor& cursor, const Layer& layer, const Exprs& outputs);
   static Expr Replace(const Call& model, const Input& input, const Expr& original, const Record& record);
 
   bool has_outputs_;
@@ -66,6 +67,7 @@ class Cuts {
   std::string prefix_;
   std::map<std::string, Exprs> outputs_;  // By path, of all the calls of a layer.
   std::map<const Value*, Error> refusals_;
+  std::map<std::vector<std::string>, int> call_counts_;  // By the names of a layer and of the models around it.
 };
 
 }  // namespace tf2onnx::keras

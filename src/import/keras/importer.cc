@@ -193,6 +193,7 @@ void EraseUnused(Graph& graph) {
 
 std::unique_ptr<Graph> Build(const LoadedModel& model, const ImportOptions& options, Diagnostics& diagnostics) {
   auto graph = std::make_unique<Graph>(Dialect::kTensorFlow);
+  if (options.tracks_provenance) graph->TrackProvenance();
   std::vector<InputSpec> inner;
   const std::vector<ModelInput> own = ChooseInputs(*model.root, options, inner);
   // Where --inputs cuts the model, it also gives the order.

@@ -156,6 +156,14 @@ std::unique_ptr<Graph> Import(const ModelFile& file, const ImportOptions& option
     return function ? &*function : nullptr;
   };
   program.init_ops = std::move(main.init_ops);
+  program.identify_tensor = [&](SourceTensor& tensor) {
+    const auto found = context.results.find({tensor.node->function, tensor.node->name, tensor.output});
+    if (found == context.results.end()) return false;
+    const size_t depth = tensor.depth;
+    tensor = found->second;
+    tensor.depth = depth;
+    return true;
+  };
   return NormalizeWithSignature(
       std::move(program), {EndpointsOf(inputs, main.inputs), EndpointsOf(outputs, main.outputs)}, options, diagnostics);
 }

@@ -50,7 +50,7 @@ Refs NodeWriter::EmitNode(const std::string& op, const Refs& inputs, Attrs attrs
       if (!argument.type_attr.empty() && !argument.is_type_list) attrs.Set(argument.type_attr, types[position]);
       outputs.push_back({scope_ == Scope::kFunction ? absl::StrCat(node.name, ":", argument.name, ":", i)
                                                     : absl::StrCat(node.name, ":", position),
-                         types[position]});
+                         types[position], static_cast<int>(position)});
     }
   }
   if (outputs.size() != types.size()) Refuse("it has too many outputs");

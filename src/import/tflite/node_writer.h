@@ -15,6 +15,7 @@ namespace tf2onnx::tflite {
 struct Ref {
   std::string text{};
   DType dtype = DType::kInvalid;
+  int position = 0;  // Among all the node's outputs.
 };
 using Refs = std::vector<Ref>;
 

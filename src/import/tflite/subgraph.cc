@@ -63,7 +63,7 @@ class Translator {
 
   tf::FunctionDef Function(std::string_view name) {
     tf::FunctionDef function;
-    function.name = name;
+    function.name = function_name_ = name;
     for (const int64_t index : subgraph_.inputs) {
       NameAfter(index);
       slots_[index].value = {nodes_.UniqueName(), TypeOf(index)};
@@ -469,6 +469,23 @@ class Translator {
     }
   }
 
+  void RememberResults(const Operator& op) {
+    using enum SourceTensor::Encoding;
+    for (const int64_t index : op.outputs) {
+      const Slot& slot = slots_[index];
+      const bool is_unsigned = slot.value.text.empty();
+      const Ref& result = is_unsigned ? slot.unsigned_value : slot.value;
+      if (result.text.empty() || slot.is_fed) continue;
+      SourceTensor tensor = {.node = std::make_shared<const Source>(Info(index).name, op.name),
+                             .output = static_cast<int>(index),
+                             .dtype = Info(index).dtype,
+                             .subgraph = static_cast<int>(&subgraph_ - context_.model.subgraphs.data())};
+      if (result.dtype != tensor.dtype) tensor.encoding = is_unsigned ? kUnsigned : kDequantized;
+      const std::string node = result.text.substr(0, result.text.find(':'));
+      context_.results.try_emplace({function_name_, node, result.position}, std::move(tensor));
+    }
+  }
+
   void WriteRefusal(const Ints& tensors, const std::string& reason) {
     for (const int64_t index : tensors) {
       Write(index, nodes_.Emit(std::string(tf::kRefusedOp), {}, {{"reason", reason}}, TypeOf(index)));
@@ -489,6 +506,7 @@ class Translator {
       if (!op.outputs.empty()) NameAfter(op.outputs[0]);
       try {
         Translate(op);
+        if (context_.tracks_provenance) RememberResults(op);
         if (op.is_custom) {
           WriteRefusal(VariableInputs(op),
                        absl::StrCat(Printable(op.name), ": what it leaves in its state is unknown"));
@@ -511,6 +529,7 @@ class Translator {
   std::deque<TensorInfo> views_;
   std::deque<Slot> slots_;
   MainGraph main_;
+  std::string function_name_;
   std::map<std::string, Ref> handles_;
   std::map<int64_t, Ref> state_handles_;
 };
@@ -521,7 +540,8 @@ Context::Context(Model model, const ImportOptions& options)
     : model(std::move(model)),
       dequantize(options.dequantize),
       prefers_unsigned(options.prefers_unsigned),
-      state_as_io(options.state_as_io) {
+      state_as_io(options.state_as_io),
+      tracks_provenance(options.tracks_provenance) {
   LimitResourceOps(this->model);
   for (Subgraph& subgraph : this->model.subgraphs) {
     SettleBlockwiseWeights(subgraph);

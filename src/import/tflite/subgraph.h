@@ -3,11 +3,13 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "import/import.h"
 #include "import/tflite/constants.h"
 #include "import/tflite/model.h"
+#include "ir/provenance.h"
 #include "tf/graph_def.h"
 
 // Translates TFLite subgraphs into TensorFlow's graphs and functions.
@@ -22,9 +24,12 @@ struct Context {
   bool dequantize;
   bool prefers_unsigned;
   bool state_as_io;
+  bool tracks_provenance;
   ConstantReader constants;
   // A tensor that each resource variable is read into or written from, which tells its type.
   std::map<std::string, const TensorInfo*> variables;
+  // With provenance, what the operators compute: by function, node and output of the translation.
+  std::map<std::tuple<std::string, std::string, int>, SourceTensor> results;
 };
 
 struct MainGraph {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "optimize/layout/min_cut.h"
 #include "optimize/layout/operands.h"
 #include "rewrite/patterns.h"
@@ -78,7 +79,9 @@ class Region {
     std::sort(members_.begin(), members_.end(),
               [](const Member& a, const Member& b) { return a.node->IsBefore(*b.node); });
     for (const Member& member : members_) {
-      if ((*is_permuted)[member.vertex]) Permute(member);
+      if (!(*is_permuted)[member.vertex]) continue;
+      Permute(member);
+      FinishRewrite(graph_);
     }
     for (Node* transpose : touched_) {
       if (!transpose->is_erased() && !transpose->HasUses()) transpose->graph()->Erase(transpose);
@@ -153,6 +156,8 @@ class Region {
   // Wraps the node in Transposes, which cancel with those next to them.
   void Permute(const Member& member) {
     Node& node = *member.node;
+    // The tensors that its results hold pass to the Transposes after them.
+    const ValuePreservingEdits edits(graph_);
     PermuteOperands(node, member.roles, perm_, target_);
     if (member.roles.drops_axes) return;
     for (Value* output : node.outputs()) {

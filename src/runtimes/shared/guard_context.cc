@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/provenance.h"
+
 namespace tf2onnx {
 
 void GuardContext::Repair(Value* result, std::optional<Shape> actual_shape,
@@ -14,6 +16,8 @@ void GuardContext::Repair(Value* result, std::optional<Shape> actual_shape,
   b.set_source(result->producer()->source());
   Value* repaired = repair(b);
   if (repaired->constant() == nullptr) repaired->set_type(type);
+  const ValuePreservingEdits edits(b.graph());
+  if (Provenance* provenance = b.graph().provenance()) provenance->OnReplace(*result, *repaired);
   for (const Use& use : uses) use.user->SetInput(use.index, repaired);
 }
 
