@@ -1,16 +1,101 @@
 // Matrix products of floats, accumulated in double.
 
-#include <Eigen/Core>
+#include <algorithm>
+#include <array>
+#include <vector>
 
 #include "eval/kernel.h"
 
 namespace tf2onnx {
 namespace {
 
-using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
 // Multiplications: a few seconds' worth.
 constexpr double kMostWork = 1e10;
+
+// Multiplies row-major matrices a tile of the product at a time, which stays in registers. The operands are copied in
+// blocks that fit the cache, in the order in which a tile reads them, and padded with zeros to whole tiles.
+class TiledProduct {
+ public:
+  TiledProduct(int64_t rows, int64_t depth, int64_t columns) : rows_(rows), depth_(depth), columns_(columns) {}
+
+  void Add(const double* left, const double* right, double* product) {
+    if (rows_ < kTile) {
+      AddRowByRow(left, right, product);
+      return;
+    }
+    for (int64_t k = 0; k < depth_; k += kBlock) {
+      const int64_t steps = std::min(kBlock, depth_ - k);
+      for (int64_t column = 0; column < columns_; column += kBlock) {
+        const int64_t width = std::min(kBlock, columns_ - column);
+        CopyRight(right + (k * columns_) + column, steps, width);
+        for (int64_t row = 0; row < rows_; row += kTile) {
+          const int64_t height = std::min(kTile, rows_ - row);
+          CopyLeft(left + (row * depth_) + k, steps, height);
+          for (int64_t j = 0; j < width; j += kTile) {
+            AddTile(&right_[j / kTile * steps], product + (row * columns_) + column + j, height,
+                    std::min(kTile, width - j));
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kTile = 4;
+  static constexpr int64_t kBlock = 256;
+  using Pair = double __attribute__((vector_size(16)));
+  using TileRow = std::array<Pair, kTile / 2>;
+
+  // For a bias that passes through a matrix, copying would cost more than multiplying.
+  void AddRowByRow(const double* left, const double* right, double* product) const {
+    for (int64_t i = 0; i < rows_; ++i) {
+      for (int64_t k = 0; k < depth_; ++k) {
+        const double factor = left[(i * depth_) + k];
+        for (int64_t j = 0; j < columns_; ++j) product[(i * columns_) + j] += factor * right[(k * columns_) + j];
+      }
+    }
+  }
+
+  void CopyLeft(const double* left, int64_t steps, int64_t height) {
+    left_.resize(steps);
+    for (int64_t i = 0; i < kTile; ++i) {
+      for (int64_t k = 0; k < steps; ++k) {
+        const double value = i < height ? left[(i * depth_) + k] : 0;
+        left_[k][i] = Pair{value, value};
+      }
+    }
+  }
+
+  void CopyRight(const double* right, int64_t steps, int64_t width) {
+    right_.resize((width + kTile - 1) / kTile * steps);
+    for (int64_t k = 0; k < steps; ++k) {
+      const auto at = [&](int64_t j) { return j < width ? right[(k * columns_) + j] : 0; };
+      for (int64_t j = 0; j < width; j += kTile) {
+        right_[(j / kTile * steps) + k] = {Pair{at(j), at(j + 1)}, Pair{at(j + 2), at(j + 3)}};
+      }
+    }
+  }
+
+  void AddTile(const TileRow* right, double* product, int64_t height, int64_t width) const {
+    std::array<TileRow, kTile> sums{};
+    for (const auto& column : left_) {
+      for (int64_t i = 0; i < kTile; ++i) {
+        sums[i][0] += column[i] * (*right)[0];
+        sums[i][1] += column[i] * (*right)[1];
+      }
+      ++right;
+    }
+    for (int64_t i = 0; i < height; ++i) {
+      for (int64_t j = 0; j < width; ++j) product[(i * columns_) + j] += sums[i][j / 2][j % 2];
+    }
+  }
+
+  int64_t rows_;
+  int64_t depth_;
+  int64_t columns_;
+  std::vector<std::array<Pair, kTile>> left_;  // Each number twice.
+  std::vector<TileRow> right_;
+};
 
 // Both operands have the batch dimensions of the result.
 Tensor Multiply(const Tensors& operands) {
@@ -24,10 +109,10 @@ Tensor Multiply(const Tensors& operands) {
   const std::vector<double> left = a.ToDoubles();
   const std::vector<double> right = operands[1].ToDoubles();
   std::vector<double> product(CheckedProduct(dims));
+  TiledProduct tiled(rows, depth, columns);
   for (int64_t i = 0; i * rows * columns < std::ssize(product); ++i) {
-    Eigen::Map<Matrix>(product.data() + i * rows * columns, rows, columns).noalias() =
-        Eigen::Map<const Matrix>(left.data() + i * rows * depth, rows, depth) *
-        Eigen::Map<const Matrix>(right.data() + i * depth * columns, depth, columns);
+    tiled.Add(left.data() + (i * rows * depth), right.data() + (i * depth * columns),
+              product.data() + (i * rows * columns));
   }
   return Tensor::FromDoubles(a.dtype(), dims, product);
 }

@@ -1,32 +1,61 @@
 #include "quantize/rounding.h"
 
-#include <Eigen/Core>
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
+#include <functional>
 #include <limits>
+#include <numeric>
+#include <span>
 
 #include "tensor/piecewise.h"
 
 namespace tf2onnx {
 namespace {
 
-using Row = Eigen::ArrayXf;
+using Row = std::vector<float>;
 
 // Rows are handed on in pieces of about this size, since each piece costs a system call.
 constexpr size_t kPieceBytes = size_t{1} << 20U;
 
 int64_t BlockCount(int64_t length, const Grid& grid) { return (length + grid.block_size - 1) / grid.block_size; }
 
-template <typename Array>
-std::string_view BytesOf(const Array& array) {
-  return {reinterpret_cast<const char*>(array.data()), array.size() * sizeof(typename Array::Scalar)};
+template <typename T>
+std::string_view BytesOf(const std::vector<T>& array) {
+  return {reinterpret_cast<const char*>(array.data()), array.size() * sizeof(T)};
 }
 
 // To the nearest whole number: a float of this size has no fraction. Without SSE4.1, rint is several times as slow.
-template <typename Expression>
-auto Rounded(const Expression& small_numbers) {
+float Rounded(float small_number) {
   constexpr float kShift = 0x1.8p23F;
-  return (small_numbers + kShift) - kShift;
+  return (small_number + kShift) - kShift;
+}
+
+// For numbers, and for vectors of them.
+constexpr auto kLarger = [](auto a, auto b) { return a > b ? a : b; };
+
+// Combines zero and the numbers, in any order. A compiler would have to keep theirs, and so take one at a time.
+template <typename Combine>
+float Reduced(std::span<const float> numbers, Combine combine) {
+  using Lanes = float __attribute__((vector_size(16)));
+  std::array<Lanes, 2> partial{};
+  for (; numbers.size_bytes() >= sizeof partial; numbers = numbers.subspan(sizeof partial / sizeof(float))) {
+    std::array<Lanes, 2> next{};
+    std::memcpy(next.data(), numbers.data(), sizeof next);
+    partial = {combine(partial[0], next[0]), combine(partial[1], next[1])};
+  }
+  const Lanes lanes = combine(partial[0], partial[1]);
+  const float so_far = combine(combine(lanes[0], lanes[1]), combine(lanes[2], lanes[3]));
+  return std::accumulate(numbers.begin(), numbers.end(), so_far, combine);
+}
+
+// Sets each element of `result` to a function of those of `rows`. Without bounds checks, the loop is vectorized.
+template <typename T, typename Function, typename... Rows>
+void SetEach(std::vector<T>& result, Function function, const Rows&... rows) {
+  [&](T* out, size_t size, const auto*... in) {
+    for (size_t i = 0; i < size; ++i) out[i] = function(in[i]...);
+  }(result.data(), result.size(), rows.data()...);
 }
 
 void ForEachRow(const Tensor& matrix, const std::function<void(int64_t index, const Row&)>& visit) {
@@ -55,10 +84,10 @@ void ForEachScaledRow(const Tensor& matrix, const Tensor& scales, const Grid& gr
     if (grid.axis == 1) {
       const float* scale = all + (index * scales.dims()[1]);
       for (int64_t start = 0; start < width; start += grid.block_size) {
-        spread.segment(start, std::min(grid.block_size, width - start)).setConstant(*scale++);
+        std::fill_n(spread.begin() + start, std::min(grid.block_size, width - start), *scale++);
       }
     } else if (index % grid.block_size == 0) {
-      spread = Row::Map(all + (index / grid.block_size * width), width);
+      std::copy_n(all + (index / grid.block_size * width), width, spread.begin());
     }
     visit(index, weights, spread);
   });
@@ -71,18 +100,21 @@ class LeastScales {
 
   const Row& OfRow(int64_t index, const Row& weights) {
     const auto half = static_cast<float>(1U << static_cast<unsigned>(grid_.bits - 1));
-    least_ = (weights * (1 / (half - 1))).max(weights * (-1 / half));
+    const float per_level = 1 / (half - 1);
+    SetEach(least_, [=](float weight) { return kLarger(weight * per_level, weight * (-1 / half)); }, weights);
     if (!grid_.limits_pairs) return least_;
     // Rounding a pair adds at most one level to its sum.
-    const float per_level = 1 / (half - 1);
+    const auto with_pair = [=](float least, float first, float second) {
+      return kLarger(least, std::abs((first * per_level) + (second * per_level)));
+    };
     if (grid_.axis == 1) {
-      const auto pairs = Eigen::ArrayXXf::Map(weights.data(), 2, weights.size() / 2);
-      auto firsts = Eigen::ArrayXXf::Map(least_.data(), 2, weights.size() / 2).row(0);
-      firsts = firsts.max((pairs.row(0) * per_level + pairs.row(1) * per_level).abs());
+      float* least = least_.data();
+      const float* weight = weights.data();
+      for (size_t i = 0; i + 1 < weights.size(); i += 2) least[i] = with_pair(least[i], weight[i], weight[i + 1]);
     } else if (index % 2 == 0) {
       previous_ = weights;
     } else {
-      least_ = least_.max((previous_ * per_level + weights * per_level).abs());
+      SetEach(least_, with_pair, least_, previous_, weights);
     }
     return least_;
   }
@@ -116,34 +148,33 @@ void StreamScales(const Tensor& matrix, const Grid& grid, const ByteSink& sink) 
   const int64_t height = matrix.dims()[0];
   const int64_t width = matrix.dims()[1];
   BufferedSink out(sink);
-  Row scales = Row::Zero(grid.axis == 0 ? width : BlockCount(width, grid));
+  Row scales(grid.axis == 0 ? width : BlockCount(width, grid));
   LeastScales least_scales(grid, width);
   ForEachRow(matrix, [&](int64_t index, const Row& weights) {
     const Row& least = least_scales.OfRow(index, weights);
     if (grid.axis == 0) {
-      scales = scales.max(least);
+      SetEach(scales, kLarger, scales, least);
       if ((index + 1) % grid.block_size != 0 && index + 1 != height) return;
     } else {
       for (int64_t start = 0; start < width; start += grid.block_size) {
-        scales[start / grid.block_size] = least.segment(start, std::min(grid.block_size, width - start)).maxCoeff();
+        scales[start / grid.block_size] =
+            Reduced(std::span(least).subspan(start, std::min(grid.block_size, width - start)), kLarger);
       }
     }
     // A block of zeros, or of all but zeros, takes any scale.
-    scales = (scales < std::numeric_limits<float>::min()).select(1, scales);
+    SetEach(scales, [](float scale) { return scale < std::numeric_limits<float>::min() ? 1 : scale; }, scales);
     out.Append(BytesOf(scales));
-    scales.setZero();
+    std::ranges::fill(scales, 0.0F);
   });
   out.Flush();
 }
 
 void StreamLevels(const Tensor& matrix, const Tensor& scales, const Grid& grid, const ByteSink& sink) {
   BufferedSink out(sink);
-  Row rounded;
-  Eigen::ArrayX<int8_t> levels(matrix.dims()[1]);
+  std::vector<int8_t> levels(matrix.dims()[1]);
   ForEachScaledRow(matrix, scales, grid, [&](int64_t /*index*/, const Row& weights, const Row& steps) {
-    rounded = Rounded(weights / steps);
-    std::transform(rounded.data(), rounded.data() + rounded.size(), levels.data(),
-                   [](float level) { return static_cast<int8_t>(level); });
+    SetEach(
+        levels, [](float weight, float step) { return static_cast<int8_t>(Rounded(weight / step)); }, weights, steps);
     out.Append(BytesOf(levels));
   });
   out.Flush();
@@ -166,22 +197,29 @@ Tensor LevelsOf(const Tensor& matrix, const Tensor& scales, const Grid& grid) {
 
 std::vector<float> FeatureErrors(const Tensor& matrix, const Tensor& scales, const Grid& grid) {
   // Sums of squares.
-  Row lost = Row::Zero(matrix.dims()[grid.axis]);
+  Row lost(matrix.dims()[grid.axis]);
   Row total = lost;
-  Row errors;
+  Row squares(matrix.dims()[1]);
+  const auto squared = [](float x) { return x * x; };
+  const auto squared_error = [=](float weight, float step) {
+    return squared((Rounded(weight / step) * step) - weight);
+  };
   ForEachScaledRow(matrix, scales, grid, [&](int64_t index, const Row& weights, const Row& steps) {
-    errors = Rounded(weights / steps) * steps - weights;
     if (grid.axis == 0) {
-      lost[index] = errors.square().sum();
-      total[index] = weights.square().sum();
+      SetEach(squares, squared_error, weights, steps);
+      lost[index] = Reduced(squares, std::plus());
+      SetEach(squares, squared, weights);
+      total[index] = Reduced(squares, std::plus());
     } else {
-      lost += errors.square();
-      total += weights.square();
+      SetEach(
+          lost, [=](float sum, float weight, float step) { return sum + squared_error(weight, step); }, lost, weights,
+          steps);
+      SetEach(total, [=](float sum, float weight) { return sum + squared(weight); }, total, weights);
     }
   });
-  if (!total.allFinite() || !lost.allFinite()) return {};
   std::vector<float> shares;
-  for (int64_t feature = 0; feature < total.size(); ++feature) {
+  for (size_t feature = 0; feature < total.size(); ++feature) {
+    if (!std::isfinite(total[feature]) || !std::isfinite(lost[feature])) return {};
     shares.push_back(total[feature] > 0 ? std::sqrt(lost[feature] / total[feature]) : 0);
   }
   return shares;

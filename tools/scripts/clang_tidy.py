@@ -16,8 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # The flags that change how a file parses. The others, such as GCC's precompiled header, are not for clang.
 PARSER_FLAG = re.compile(r"-[DUI]|-std=|-isystem")
-# clang cannot parse GCC's SIMD headers, so Abseil and Eigen must take their portable paths.
-NO_SIMD = ["-U__SSE__", "-U__SSE2__", "-U__ARM_NEON", "-DEIGEN_DONT_VECTORIZE"]
+# clang cannot parse GCC's SIMD headers, so Abseil must take its portable paths.
+NO_SIMD = ["-U__SSE__", "-U__SSE2__", "-U__ARM_NEON"]
 
 
 @dataclasses.dataclass
