@@ -9,5 +9,9 @@ add_custom_command(
   VERBATIM)
 target_sources(${layer} PRIVATE ${generated}/tflite_generated.h ${generated}/tflite_bfbs_generated.h)
 set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/model.cc APPEND PROPERTY COMPILE_OPTIONS -isystem${generated})
-target_link_libraries(${layer} PRIVATE flatbuffers::flatbuffers)
+# Its headers alone, as the packages have no FlatBuffers library for another processor.
+target_include_directories(${layer} SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/custom_ops.cc ${CMAKE_CURRENT_LIST_DIR}/model.cc APPEND PROPERTY
+             COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
 optimize_files(quantization.cc)

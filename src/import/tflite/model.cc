@@ -22,6 +22,30 @@ constexpr const char* kMoreOptions = "tf2onnx.tflite.schema.MoreOptions";
 
 const reflection::Schema& Layout() { return *reflection::GetSchema(schema::ModelBinarySchema::data()); }
 
+// GetAnyFieldI does this too, but is not in FlatBuffers' headers, and we link none of its library.
+int64_t IntegerField(const flatbuffers::Table& table, const reflection::Field& field) {
+  switch (field.type()->base_type()) {
+    case reflection::Bool:
+    case reflection::UByte:
+      return flatbuffers::GetFieldI<uint8_t>(table, field);
+    case reflection::Byte:
+      return flatbuffers::GetFieldI<int8_t>(table, field);
+    case reflection::Short:
+      return flatbuffers::GetFieldI<int16_t>(table, field);
+    case reflection::UShort:
+      return flatbuffers::GetFieldI<uint16_t>(table, field);
+    case reflection::Int:
+      return flatbuffers::GetFieldI<int32_t>(table, field);
+    case reflection::UInt:
+      return flatbuffers::GetFieldI<uint32_t>(table, field);
+    case reflection::Long:
+    case reflection::ULong:
+      return flatbuffers::GetFieldI<int64_t>(table, field);
+    default:
+      Bug("the TFLite option ", field.name()->str(), " is no integer");
+  }
+}
+
 flatbuffers::Verifier VerifierOf(const Bytes& file) {
   return {reinterpret_cast<const uint8_t*>(file.data()),
           std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1)};
@@ -296,7 +320,7 @@ class Reader {
     if (type.base_type() == reflection::Vector) {
       return Numbers(table ? flatbuffers::GetFieldV<int32_t>(*table, field) : nullptr);
     }
-    const int64_t number = table ? flatbuffers::GetAnyFieldI(*table, field) : 0;
+    const int64_t number = table ? IntegerField(*table, field) : 0;
     if (type.index() < 0) return number;
     const reflection::Enum& names = *Layout().enums()->Get(type.index());
     const reflection::EnumVal* name = names.values()->LookupByKey(number);
