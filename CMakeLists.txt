@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
 
 option(TF2ONNX_PINNED_ENVIRONMENT "Build with the compiler and libraries that tools/env installs" OFF)
-if(TF2ONNX_PINNED_ENVIRONMENT)
+set(TF2ONNX_PACKAGE_FOR "" CACHE STRING "Build as the packages are built, for x86_64, aarch64 or native")
+if(TF2ONNX_PINNED_ENVIRONMENT OR TF2ONNX_PACKAGE_FOR)
   include(cmake/PinnedEnvironment.cmake)
 endif()
 
@@ -10,7 +11,9 @@ project(tf2onnx_cpp VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Converts TensorFlow
 option(TF2ONNX_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 option(TF2ONNX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TF2ONNX_FUZZ "Link the fuzz targets to libFuzzer, which needs Clang" OFF)
-set(TF2ONNX_LIBRARY_SOURCES "" CACHE PATH "The folder of `tools/env sources`, for a static build as in the packages")
+if(NOT TF2ONNX_PACKAGE_FOR)
+  set(TF2ONNX_LIBRARY_SOURCES "" CACHE PATH "The folder of `tools/env sources`, to link those libraries statically")
+endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
@@ -24,7 +27,7 @@ else()
   find_package(Protobuf CONFIG REQUIRED)
   find_package(ONNX CONFIG REQUIRED)
 endif()
-find_package(Eigen3 CONFIG REQUIRED)
+include(LoadedLibraries)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
@@ -37,7 +40,7 @@ add_subdirectory(src/cli)
 list(APPEND TF2ONNX_LAYERS cli)
 include(Library)
 include(Install)
-if(PROJECT_IS_TOP_LEVEL)
+if(TF2ONNX_PACKAGE_FOR)
   include(Package)
 endif()
 

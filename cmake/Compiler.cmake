@@ -20,6 +20,10 @@ endif()
 
 # Folded constants must not depend on whether the machine has fused multiply-add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# The readers were written and fuzzed where char is signed.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-fsigned-char)
+endif()
 # Model files are untrusted: an index out of range stops the program instead of reading other memory.
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(TF2ONNX_SANITIZE)

@@ -16,16 +16,11 @@ set_target_properties(tf2onnx-cpp PROPERTIES INSTALL_RPATH $ORIGIN/${bundle_from
 set_target_properties(tf2onnx_cpp PROPERTIES INSTALL_RPATH $ORIGIN/tf2onnx-cpp)
 set_target_properties(tf2onnx-cpp tf2onnx_cpp PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
-# Libraries that the converter opens only when a model needs them.
-find_package(LibArchive REQUIRED)
-find_library(TF2ONNX_HDF5_LIBRARY NAMES hdf5 hdf5_serial REQUIRED)
-set(loaded_on_demand ${LibArchive_LIBRARIES} ${TF2ONNX_HDF5_LIBRARY} ${TF2ONNX_UTF8PROC_LIBRARY}
-                     ${TF2ONNX_SNAPPY_LIBRARY})
-
 # Runs a function of InstallSteps.cmake while installing.
 function(install_step component call)
   install(CODE "
     set(PROGRAM [[$<TARGET_FILE:tf2onnx-cpp>]])
+    set(EMULATOR [[${CMAKE_CROSSCOMPILING_EMULATOR}]])
     set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
     set(CMAKE_STRIP [[${CMAKE_STRIP}]])
     include([[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/InstallSteps.cmake]])
@@ -46,8 +41,36 @@ write_basic_package_version_file(tf2onnx_cppConfigVersion.cmake COMPATIBILITY Sa
 install(FILES ${PROJECT_BINARY_DIR}/tf2onnx_cppConfig.cmake ${PROJECT_BINARY_DIR}/tf2onnx_cppConfigVersion.cmake
         DESTINATION ${config_dir} COMPONENT library)
 
+# Conda packages whose code is compiled into the converter: from their headers, or statically.
+set(compiled "cli11 flatbuffers nlohmann_json onnxruntime-cpp libabseil libonnx libprotobuf")
+set(linked "libgcc libstdcxx")
+if(TF2ONNX_PACKAGE_FOR)
+  # HDF5 has the licence of the environment's, which is of the same release.
+  set(origins "CHECK ON HEADERS [[${build_environment}]] COMPILED ${compiled} hdf5
+               BINARIES [[${libraries_environment}]] LINKED ${linked} libarchive")
+  # The same layout in the build tree, so that the command runs there.
+  set(bundle_in_build ${PROJECT_BINARY_DIR}/${bundle_dir})
+  set_target_properties(${small_libarchive} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${bundle_in_build})
+  file(MAKE_DIRECTORY ${bundle_in_build})
+  file(CREATE_LINK ${hdf5_file} ${bundle_in_build}/${hdf5_name} SYMBOLIC)
+  set_property(TARGET tf2onnx-cpp APPEND PROPERTY INSTALL_RPATH ${libraries_environment}/lib)
+  add_dependencies(tf2onnx-cpp ${small_libarchive})
+  # Unlike a RUNPATH, an RPATH also serves the libraries that we load. HDF5 has none of its own to find zlib by.
+  target_link_options(tf2onnx-cpp PRIVATE LINKER:--disable-new-dtags)
+  target_link_options(tf2onnx_cpp PRIVATE LINKER:--disable-new-dtags)
+
+  install(TARGETS ${small_libarchive} LIBRARY DESTINATION ${bundle_dir} COMPONENT command)
+  install_step(command "set_search_path(${bundle_dir}/${libarchive_name} .)")
+  install(FILES ${hdf5_file} DESTINATION ${bundle_dir} RENAME ${hdf5_name} COMPONENT command)
+else()
+  cmake_path(GET hdf5_file PARENT_PATH library_dir)
+  cmake_path(GET library_dir PARENT_PATH environment)
+  set(origins "HEADERS [[${environment}]] COMPILED ${compiled} BINARIES [[${environment}]] LINKED ${linked}")
+endif()
+
 if(TF2ONNX_BUNDLE_LIBRARIES)
-  install_step(command "bundle_libraries(${bundle_dir} ${doc_dir}/licenses [[${loaded_on_demand}]])")
+  install_step(command "bundle_libraries(${bundle_dir} ${doc_dir}/licenses ${origins}
+                        LOADED [[${libarchive_file}]] [[${hdf5_file}]] [[${snappy_file}]] [[${utf8proc_file}]])")
   install_step(command "set_search_path(${CMAKE_INSTALL_BINDIR}/tf2onnx-cpp ${bundle_from_bin})")
   install_step(library "set_search_path(${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:tf2onnx_cpp> tf2onnx-cpp)")
 endif()

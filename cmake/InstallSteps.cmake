@@ -1,15 +1,12 @@
 # Functions that Install.cmake calls while installing. Their paths are relative to the installation's prefix.
 
 cmake_policy(VERSION 3.24)
+include(${CMAKE_CURRENT_LIST_DIR}/Licenses.cmake)
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE root)
 set(root $ENV{DESTDIR}${root})
 
-# Conda packages whose code is compiled into the converter: from their headers, or statically.
-set(compiled_in_packages cli11 eigen flatbuffers nlohmann_json onnxruntime-cpp libabseil libonnx libprotobuf libgcc
-                         libstdcxx)
-
 function(install_manual kind path)
-  execute_process(COMMAND ${PROGRAM} manual ${kind} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${EMULATOR} ${PROGRAM} manual ${kind} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
   message(STATUS "Installing: ${root}/${path}")
   file(WRITE ${root}/${path} "${text}")
 endfunction()
@@ -18,77 +15,53 @@ function(set_search_path path folder)
   file(RPATH_SET FILE ${root}/${path} NEW_RPATH $ORIGIN/${folder})
 endfunction()
 
-# Copies the licence of every package of a conda environment that provides one of `libraries`, and lists them all.
-function(install_licenses environment libraries destination)
-  set(index "")
-  file(GLOB records ${environment}/conda-meta/*.json)
-  foreach(record IN LISTS records)
-    file(READ ${record} json)
-    string(JSON name GET "${json}" name)
-    set(provided "")
-    foreach(library IN LISTS libraries)
-      string(FIND "${json}" "\"lib/${library}\"" position)
-      if(position GREATER -1)
-        list(APPEND provided ${library})
-      endif()
-    endforeach()
-    if(NOT provided AND NOT name IN_LIST compiled_in_packages)
-      continue()
-    endif()
-    if(provided)
-      list(REMOVE_ITEM libraries ${provided})
-    endif()
-
-    string(JSON package GET "${json}" extracted_package_dir)
-    # GCC's libraries keep their licence among their files, except that libsanitizer relies on libgcc's copy.
-    file(GLOB texts ${package}/info/licenses/* ${package}/share/licenses/*)
-    if(NOT texts AND NOT name STREQUAL "libsanitizer")
-      message(FATAL_ERROR "The licence of ${name} is not in ${package}. Was conda's package cache cleaned? "
-                          "Delete ${environment} and build again.")
-    endif()
-    file(COPY ${texts} DESTINATION ${destination}/${name} NO_SOURCE_PERMISSIONS)
-    string(JSON version GET "${json}" version)
-    string(JSON build GET "${json}" build)
-    string(JSON license GET "${json}" license)
-    string(APPEND index "${name} ${version} (build ${build}): ${license}\n")
-  endforeach()
-  if(libraries)
-    message(FATAL_ERROR "No package in ${environment} provides ${libraries}, so their licences are unknown")
-  endif()
-  file(WRITE ${destination}/README
-       "tf2onnx-cpp includes code from these conda-forge packages, whose recipes name their sources.\n\n${index}")
-endfunction()
-
-# Copies what the program takes from its conda environment, and leaves the C library to the system.
-function(bundle_libraries destination licenses loaded_on_demand)
-  list(GET loaded_on_demand 0 first)
-  cmake_path(GET first PARENT_PATH library_dir)
-  cmake_path(GET library_dir PARENT_PATH environment)
-  if(NOT IS_DIRECTORY ${environment}/conda-meta)
-    message(FATAL_ERROR "Only a conda environment's libraries can be bundled; set TF2ONNX_BUNDLE_LIBRARIES=OFF")
-  endif()
-
+# The libraries of `folder` that `files` are or need, under the names that programs ask for.
+function(find_needed_libraries result folder files)
   set(libraries "")
-  set(pending ${PROGRAM} ${loaded_on_demand})
-  while(pending)
-    list(POP_FRONT pending file)
+  while(files)
+    list(POP_FRONT files file)
     execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
-    string(REGEX MATCHALL "(NEEDED|SONAME) +[^\n]+" names "${headers}")
-    list(TRANSFORM names REPLACE "^[A-Z]+ +" "")
-    foreach(name IN LISTS names)
-      if(EXISTS ${library_dir}/${name} AND NOT name IN_LIST libraries)
+    string(REGEX MATCHALL "(NEEDED|SONAME) +[^\n]+" entries "${headers}")
+    foreach(entry IN LISTS entries)
+      string(REGEX REPLACE "^[A-Z]+ +" "" name ${entry})
+      if(NOT EXISTS ${folder}/${name})
+        if(entry MATCHES "^NEEDED" AND NOT name MATCHES "^(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util))\\.so")
+          message(FATAL_ERROR "${file} needs ${name}, which is neither in ${folder} nor part of the C library")
+        endif()
+      elseif(NOT name IN_LIST libraries)
         list(APPEND libraries ${name})
-        list(APPEND pending ${library_dir}/${name})
+        list(APPEND files ${folder}/${name})
       endif()
     endforeach()
   endwhile()
+  set(${result} ${libraries} PARENT_SCOPE)
+endfunction()
+
+# Copies what the program and the LOADED libraries take from the conda environment BINARIES, and leaves the C library
+# to the system. Conda's libraries look beside themselves. LINKED are the packages of BINARIES, and COMPILED those of
+# HEADERS, whose code is inside other files.
+function(bundle_libraries destination licenses)
+  cmake_parse_arguments(PARSE_ARGV 2 the "" "BINARIES;HEADERS;CHECK" "LOADED;LINKED;COMPILED")
+  if(NOT IS_DIRECTORY ${the_BINARIES}/conda-meta)
+    message(FATAL_ERROR "Only a conda environment's libraries can be bundled; set TF2ONNX_BUNDLE_LIBRARIES=OFF")
+  endif()
+  find_needed_libraries(libraries ${the_BINARIES}/lib "${PROGRAM};${the_LOADED}")
+
+  if(the_CHECK)
+    set(check CHECK)
+  endif()
+  file(WRITE ${root}/${licenses}/README
+       "tf2onnx-cpp includes code from these projects, named as conda-forge names them.\n\n")
+  install_licenses(${check} ENVIRONMENT ${the_HEADERS} DESTINATION ${root}/${licenses} PACKAGES ${the_COMPILED})
+  install_licenses(${check} ENVIRONMENT ${the_BINARIES} DESTINATION ${root}/${licenses} PACKAGES ${the_LINKED}
+                   LIBRARIES ${libraries})
 
   message(STATUS "Installing: ${root}/${destination}")
   file(MAKE_DIRECTORY ${root}/${destination})
   foreach(name IN LISTS libraries)
-    # Under the name that programs ask for, as wheels cannot hold links. Conda's libraries look beside themselves.
+    # As a file, since wheels cannot hold links.
     set(copy ${root}/${destination}/${name})
-    file(REAL_PATH ${library_dir}/${name} original)
+    file(REAL_PATH ${the_BINARIES}/lib/${name} original)
     file(REMOVE ${copy})
     file(COPY_FILE ${original} ${copy})
     file(CHMOD ${copy} PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
@@ -96,5 +69,4 @@ function(bundle_libraries destination licenses loaded_on_demand)
       execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded ${copy} COMMAND_ERROR_IS_FATAL ANY)
     endif()
   endforeach()
-  install_licenses(${environment} "${libraries}" ${root}/${licenses})
 endfunction()

@@ -7,6 +7,9 @@ set(onnx_source ${TF2ONNX_LIBRARY_SOURCES}/onnx)
 set(onnx_generated ${PROJECT_BINARY_DIR}/generated/libonnx)
 include_directories(${onnx_source} ${onnx_generated} ${google}/abseil-cpp ${google}/protobuf/src
                     ${google}/protobuf/third_party/utf8_range)
+if(TF2ONNX_PACKAGE_FOR)
+  include_directories(SYSTEM ${build_environment}/include)
+endif()
 add_compile_options(-w -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 

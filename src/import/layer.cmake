@@ -18,9 +18,5 @@ link_for_files(${layer} protobuf::libprotobuf text_proto.cc)
 target_link_libraries(${layer} PRIVATE absl::crc32c ZLIB::ZLIB nlohmann_json::nlohmann_json)
 optimize_files(checksum.cc graph_proto.cc wire.cc)
 
-# Only its header: the library is loaded when a compressed index is met.
-find_path(SNAPPY_HEADERS snappy-c.h REQUIRED)
-find_library(TF2ONNX_SNAPPY_LIBRARY snappy REQUIRED)
-target_include_directories(${layer} SYSTEM PRIVATE ${SNAPPY_HEADERS})
-set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/table.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-                            COMPILE_DEFINITIONS TF2ONNX_SNAPPY_PATH="${TF2ONNX_SNAPPY_LIBRARY}")
+target_include_directories(${layer} SYSTEM PRIVATE ${TF2ONNX_SNAPPY_INCLUDE_DIR})
+load_in_file(snappy table.cc)

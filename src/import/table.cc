@@ -20,10 +20,8 @@ constexpr uint64_t kEntryOverheadBytes = 128;
 
 // Few indexes are compressed, and loading Snappy would also load the C++ library, which the packages link statically.
 void* FindInSnappy(const char* symbol) {
-  static const SharedLibrary library({"libsnappy.so.1", TF2ONNX_SNAPPY_PATH});
-  void* address = library.Find(symbol);
-  if (address == nullptr) Unreadable("it needs Snappy, which could not be loaded: ", library.failure());
-  return address;
+  static const SharedLibrary library({TF2ONNX_LIBRARY_CANDIDATES});
+  return library.Require(symbol, ErrorKind::kUnreadable, "it needs Snappy");
 }
 
 #define SNAPPY(function) reinterpret_cast<decltype(&(function))>(FindInSnappy(#function))

@@ -6,10 +6,8 @@
 namespace tf2onnx {
 
 void* FindInLibarchive(const char* symbol) {
-  static const SharedLibrary library({"libarchive.so.13", TF2ONNX_LIBARCHIVE_PATH});
-  void* address = library.Find(symbol);
-  if (address == nullptr) Unreadable("archives need libarchive, which could not be loaded: ", library.failure());
-  return address;
+  static const SharedLibrary library({TF2ONNX_LIBRARY_CANDIDATES});
+  return library.Require(symbol, ErrorKind::kUnreadable, "archives need libarchive");
 }
 
 }  // namespace tf2onnx

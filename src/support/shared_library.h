@@ -1,7 +1,10 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "support/error.h"
 
 namespace tf2onnx {
 
@@ -13,6 +16,8 @@ class SharedLibrary {
 
   // Null if the library or the symbol is missing.
   void* Find(const char* symbol) const;
+  // For a library that the model cannot do without. `purpose` starts the message, as in "archives need libarchive".
+  void* Require(const char* symbol, ErrorKind kind, std::string_view purpose) const;
   // Why no candidate loaded.
   const std::string& failure() const { return failure_; }
 

@@ -6,10 +6,8 @@
 namespace tf2onnx {
 
 void* FindInUtf8proc(const char* symbol) {
-  static const SharedLibrary library({"libutf8proc.so.3", TF2ONNX_UTF8PROC_PATH});
-  void* address = library.Find(symbol);
-  if (address == nullptr) Refuse("Unicode's tables need utf8proc, which could not be loaded: ", library.failure());
-  return address;
+  static const SharedLibrary library({TF2ONNX_LIBRARY_CANDIDATES});
+  return library.Require(symbol, ErrorKind::kUnsupported, "Unicode's tables need utf8proc");
 }
 
 }  // namespace tf2onnx

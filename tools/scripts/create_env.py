@@ -1,6 +1,7 @@
 """Creates a conda environment with py-rattler, for machines without conda: create_env.py ENVIRONMENT_YML PREFIX."""
 
 import asyncio
+import os
 import re
 import sys
 from pathlib import Path
@@ -34,8 +35,12 @@ async def create(file: Path, prefix: Path) -> None:
     lists = read_lists(file)
     # rattler reads conda's name=version=build only with a space before the build.
     specs = [re.sub(r"^([^=]+=[^=]+)=", r"\1 ", spec) for spec in lists["dependencies"]]
-    records = await rattler.solve(lists["channels"], specs, virtual_packages=detect_machine())
-    await rattler.install(records, prefix, execute_link_scripts=True, show_progress=sys.stderr.isatty())
+    platform = rattler.Platform(os.environ.get("CONDA_SUBDIR") or str(rattler.Platform.current()))
+    platforms = [platform, rattler.Platform("noarch")]
+    records = await rattler.solve(lists["channels"], specs, platforms=platforms, virtual_packages=detect_machine())
+    await rattler.install(
+        records, prefix, platform=platform, execute_link_scripts=True, show_progress=sys.stderr.isatty()
+    )
 
 
 if __name__ == "__main__":

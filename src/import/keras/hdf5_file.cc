@@ -21,7 +21,7 @@ constexpr uint64_t kHighestRatio = 20;
 
 // HDF5 is loaded on first use: with the libraries that it needs, it would slow every start.
 const SharedLibrary& Hdf5Library() {
-  static const SharedLibrary kLibrary({"libhdf5.so.320", TF2ONNX_HDF5_PATH});
+  static const SharedLibrary kLibrary({TF2ONNX_LIBRARY_CANDIDATES});
   return kLibrary;
 }
 
@@ -32,9 +32,7 @@ void Release(hid_t id) {
 }
 
 void* FindInHdf5(const char* symbol) {
-  void* address = Hdf5Library().Find(symbol);
-  if (address == nullptr) Unreadable("Keras files need the HDF5 library, which is not installed");
-  return address;
+  return Hdf5Library().Require(symbol, ErrorKind::kUnreadable, "Keras files need the HDF5 library");
 }
 #define HDF5(function)                                                                          \
   [] {                                                                                          \

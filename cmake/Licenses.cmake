@@ -1,0 +1,58 @@
+# Collects the licences of what an installation carries, from the records of conda environments.
+
+# Fails unless every licence in the SPDX `expression` is one that packaging/allowed-licenses allows for `name`.
+function(require_allowed_license name expression)
+  file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../packaging/allowed-licenses allowed REGEX "^[^#]")
+  string(REGEX REPLACE " (AND|OR) " ";" licenses "${expression}")
+  if(licenses STREQUAL "")
+    message(FATAL_ERROR "${name} states no licence")
+  endif()
+  foreach(license IN LISTS licenses)
+    if(NOT license IN_LIST allowed AND NOT "${name}: ${license}" IN_LIST allowed)
+      message(FATAL_ERROR "${name} is under ${license}, which packaging/allowed-licenses does not allow")
+    endif()
+  endforeach()
+endfunction()
+
+# Copies to DESTINATION the licences of ENVIRONMENT's packages that are among PACKAGES or provide one of LIBRARIES, and
+# adds a line for each to the README there. With CHECK, they must be allowed.
+function(install_licenses)
+  cmake_parse_arguments(PARSE_ARGV 0 the CHECK "ENVIRONMENT;DESTINATION" "PACKAGES;LIBRARIES")
+  set(unknown ${the_PACKAGES} ${the_LIBRARIES})
+  file(GLOB records ${the_ENVIRONMENT}/conda-meta/*.json)
+  foreach(record IN LISTS records)
+    file(READ ${record} json)
+    string(JSON name GET "${json}" name)
+    set(provided "")
+    foreach(library IN LISTS the_LIBRARIES)
+      string(FIND "${json}" "\"lib/${library}\"" position)
+      if(position GREATER -1)
+        list(APPEND provided ${library})
+      endif()
+    endforeach()
+    if(NOT provided AND NOT name IN_LIST the_PACKAGES)
+      continue()
+    endif()
+    list(REMOVE_ITEM unknown ${name} ${provided})
+
+    string(JSON license GET "${json}" license)
+    if(the_CHECK)
+      require_allowed_license(${name} "${license}")
+    endif()
+    string(JSON package GET "${json}" extracted_package_dir)
+    # GCC's libraries keep their licence among their files, except that libsanitizer relies on libgcc's copy.
+    file(GLOB texts ${package}/info/licenses/* ${package}/share/licenses/*)
+    # Those are of what ONNX Runtime's library links, and we use its header alone.
+    list(FILTER texts EXCLUDE REGEX "/build-ci$")
+    if(NOT texts AND NOT name STREQUAL "libsanitizer")
+      message(FATAL_ERROR "The licence of ${name} is not in ${package}. Was conda's package cache cleaned? "
+                          "Delete ${the_ENVIRONMENT} and build again.")
+    endif()
+    file(COPY ${texts} DESTINATION ${the_DESTINATION}/${name} NO_SOURCE_PERMISSIONS)
+    string(JSON version GET "${json}" version)
+    file(APPEND ${the_DESTINATION}/README "${name} ${version}: ${license}\n")
+  endforeach()
+  if(unknown)
+    message(FATAL_ERROR "No package in ${the_ENVIRONMENT} provides ${unknown}, so their licences are unknown")
+  endif()
+endfunction()
