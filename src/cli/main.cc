@@ -8,8 +8,8 @@
 #include <iostream>
 
 #include "cli/command.h"
-#include "cli/crash.h"
 #include "cli/output.h"
+#include "cli/signals.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -104,7 +104,7 @@ int main(int argc, char** argv) {
   mallopt(M_ARENA_MAX, 1);
 #endif
   tf2onnx::cli::FillClosedStandardStreams();
-  tf2onnx::cli::ReportCrashesFromChangedInputs();
+  tf2onnx::cli::HandleSignals();
   try {
     const int exit_code = tf2onnx::cli::Run({argv + 1, argv + argc});
     tf2onnx::cli::Flush(std::cout);

@@ -64,7 +64,8 @@ OutputFile::~OutputFile() {
   if (is_device()) close(descriptor_);
 }
 
-void OutputFile::Reserve([[maybe_unused]] uint64_t size) const {
+void OutputFile::Reserve(uint64_t size) const {
+  if (!IsWithinSizeLimit(descriptor_, size)) FailToWrite(path_, EFBIG);
 #ifdef __linux__
   if (is_device() || fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) FailToWrite(path_, errno);

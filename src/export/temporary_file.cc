@@ -10,10 +10,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <memory>
-#include <mutex>
 #include <random>
+#include <span>
 #include <system_error>
 #include <utility>
 
@@ -27,62 +26,19 @@ namespace fs = std::filesystem;
 constexpr std::string_view kPrefix = ".tf2onnx-";
 constexpr std::string_view kSuffix = ".tmp";
 
-// Removes the temporary files when a signal is about to end the program. Signals that the program handles or ignores
-// are left to it.
-class InterruptCleanup {
- public:
-  static void Add(const char* path) {
-    const std::scoped_lock lock(mutex);
-    Exchange(nullptr, path);
-    if (count++ > 0) return;
-    for (const int number : kFatalSignals) Replace(number, SIG_DFL, OnSignal);
-    // A file size limit then fails the write instead of ending the program.
-    ignores_size_limit = Replace(SIGXFSZ, SIG_DFL, SIG_IGN);
+// The paths of the files that exist now, in a form that a signal handler may read. Any beyond these are left for
+// RemoveAbandonedFiles.
+std::span<std::atomic<const char*>> OwnPaths() {
+  static std::array<std::atomic<const char*>, 64> paths{};
+  return paths;
+}
+
+void ReplaceOwnPath(const char* before, const char* after) {
+  for (std::atomic<const char*>& slot : OwnPaths()) {
+    const char* expected = before;
+    if (slot.compare_exchange_strong(expected, after)) return;
   }
-
-  static void Remove(const char* path) {
-    const std::scoped_lock lock(mutex);
-    Exchange(path, nullptr);
-    if (--count > 0) return;
-    for (const int number : kFatalSignals) Replace(number, OnSignal, SIG_DFL);
-    if (ignores_size_limit) Replace(SIGXFSZ, SIG_IGN, SIG_DFL);
-  }
-
-  static void UnlinkAll() {
-    for (const std::atomic<const char*>& slot : paths) {
-      if (const char* path = slot.load()) unlink(path);
-    }
-  }
-
- private:
-  using Handler = void (*)(int);
-  static constexpr std::array kFatalSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-
-  static void Exchange(const char* before, const char* after) {
-    for (std::atomic<const char*>& slot : paths) {
-      const char* expected = before;
-      if (slot.compare_exchange_strong(expected, after)) return;
-    }
-  }
-
-  static bool Replace(int number, Handler before, Handler after) {
-    struct sigaction action = {};
-    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != before) return false;
-    action.sa_handler = after;
-    return sigaction(number, &action, nullptr) == 0;
-  }
-
-  static void OnSignal(int number) {
-    UnlinkAll();
-    (void)std::signal(number, SIG_DFL);
-    (void)std::raise(number);
-  }
-
-  static inline std::array<std::atomic<const char*>, 64> paths{};
-  static inline std::mutex mutex;
-  static inline int count = 0;
-  static inline bool ignores_size_limit = false;
-};
+}
 
 bool IsStillAt(int descriptor, const std::string& path) {
   struct stat opened{};
@@ -110,12 +66,12 @@ TemporaryFile::TemporaryFile(std::string path) : path_(std::move(path)) {
     if (!was_interrupted && IsStillAt(descriptor_, path_)) break;
     close(descriptor_);
   }
-  InterruptCleanup::Add(path_.c_str());
+  ReplaceOwnPath(nullptr, path_.c_str());
 }
 
 TemporaryFile::~TemporaryFile() {
   unlink(path_.c_str());
-  InterruptCleanup::Remove(path_.c_str());
+  ReplaceOwnPath(path_.c_str(), nullptr);
   close(descriptor_);
 }
 
@@ -139,6 +95,10 @@ void RemoveAbandonedFiles(const fs::path& folder) {
   }
 }
 
-void RemoveOwnTemporaryFiles() { InterruptCleanup::UnlinkAll(); }
+void RemoveOwnTemporaryFiles() {
+  for (const std::atomic<const char*>& slot : OwnPaths()) {
+    if (const char* path = slot.load()) unlink(path);
+  }
+}
 
 }  // namespace tf2onnx

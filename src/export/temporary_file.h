@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-// Hidden files called .tf2onnx-*.tmp. The destructor removes one, and so does a signal that ends the program. Nothing
-// runs after SIGKILL or a power cut, so the owner holds a lock on the file, and whoever next calls
-// RemoveAbandonedFiles on its folder removes those that nobody has locked.
+// Hidden files called .tf2onnx-*.tmp. The destructor removes one, and so do the command's signal handlers. Nothing runs
+// after SIGKILL or a power cut, so the owner holds a lock on the file, and whoever next calls RemoveAbandonedFiles on
+// its folder removes those that nobody has locked.
 
 namespace tf2onnx {
 

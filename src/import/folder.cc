@@ -112,6 +112,16 @@ Bytes Folder::Read(std::string_view name) const {
 
 Bytes Folder::Peek(std::string_view name) const { return archive_ ? ReadAsIs(name) : Folder(path_).ReadAsIs(name); }
 
+FileKind Folder::KindOf(std::string_view name) const {
+  if (!archive_ && HasFile(name)) {
+    const Bytes sample = SampleOfFile(PathOf(ContainedPath(name)));
+    const FileKind kind = Sniff(sample.view());
+    // This is how a binary graph starts, and its first node may be longer than the sample.
+    if (kind != FileKind::kUnknown || !sample.view().starts_with('\n')) return kind;
+  }
+  return Sniff(Peek(name).view());
+}
+
 Folder Folder::Subfolder(std::string_view name) const {
   Folder subfolder = *this;
   subfolder.path_ = PathOf(name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -12,6 +13,7 @@
 namespace tf2onnx {
 
 class InputFiles;
+enum class FileKind : uint8_t;
 
 // The files of an archive, by their relative paths.
 using ArchiveFiles = std::map<std::string, Bytes>;
@@ -34,6 +36,8 @@ class Folder {
   Bytes ReadAsIs(std::string_view name) const;
   // For telling what a file is, without making it an input of the conversion.
   Bytes Peek(std::string_view name) const;
+  // What Sniff says of that. Most files need not be read whole for it.
+  FileKind KindOf(std::string_view name) const;
   Folder Subfolder(std::string_view name) const;
   // This folder, but rejecting an asset that resolves outside both it and the folder that `main_file` resolves to, as
   // in a model hub's cache. Assets are any text, so a link could otherwise copy a private file into the output.

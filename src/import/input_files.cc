@@ -3,17 +3,52 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <tuple>
 
+#include "import/scratch_file.h"
+#include "support/descriptor.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tf2onnx {
 namespace {
+
+// One job's copies stay in memory up to this size. Further ones go to temporary files, whose pages can be released.
+constexpr size_t kMostBytesInMemory = size_t{64} << 20U;
+constexpr size_t kPieceBytes = size_t{1} << 20U;
+
+std::atomic<bool>& MapsInPlace() {
+  static std::atomic<bool> maps_in_place = false;
+  return maps_in_place;
+}
+
+Bytes CopyInMemory(const ReadableFile& file) {
+  Buffer copy(file.size());
+  file.ReadAt(0, copy.As<char>());
+  return std::move(copy).Share();
+}
+
+// Nothing if $TMPDIR has no room for it. The copy has no name, so no other program truncates it.
+std::optional<Bytes> CopyOnDisk(const ReadableFile& file) {
+  try {
+    ScratchFile copy;
+    Buffer buffer(kPieceBytes);
+    while (copy.size() < file.size()) {
+      const std::span<char> piece = buffer.As<char>().first(std::min(kPieceBytes, file.size() - copy.size()));
+      file.ReadAt(copy.size(), piece);
+      copy.Append({piece.data(), piece.size()});
+    }
+    return copy.Map();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnwritable) throw;
+    return std::nullopt;
+  }
+}
 
 // Which file a path leads to, and its last change. Unlike the modification time, ctime cannot be set back.
 auto StampOf(const std::string& path) {
@@ -41,28 +76,18 @@ struct OpenedFile {
 
 namespace {
 
-// Reading a mapped page that its file no longer has raises SIGBUS. The handler puts zeros in place of the mapping, so
-// that the reader carries on until the change is reported. It is installed only while a file is mapped.
+// A file that is mapped in place, as the signal handlers find it.
 class GuardedMapping {
  public:
   GuardedMapping(Bytes bytes, std::shared_ptr<OpenedFile> file) : bytes_(std::move(bytes)), file_(std::move(file)) {
     const std::scoped_lock lock(mutex);
     All().insert(this);
-    if (All().size() > 1) return;
-    struct sigaction action = {};
-    action.sa_sigaction = OnBusError;
-    action.sa_flags = SA_SIGINFO;
-    sigaction(SIGBUS, &action, &previous_action);
   }
   GuardedMapping(const GuardedMapping&) = delete;
   GuardedMapping& operator=(const GuardedMapping&) = delete;
   ~GuardedMapping() {
     const std::scoped_lock lock(mutex);
     All().erase(this);
-    if (!All().empty()) return;
-    struct sigaction current = {};
-    sigaction(SIGBUS, nullptr, &current);
-    if (current.sa_sigaction == OnBusError) sigaction(SIGBUS, &previous_action, nullptr);
   }
 
   static const char* ChangeMessage() {
@@ -72,13 +97,6 @@ class GuardedMapping {
       if (mapping->file_->HasChanged()) return mapping->file_->change_message.c_str();
     }
     return nullptr;
-  }
-
- private:
-  // Never destroyed, since mappings may outlive main.
-  static std::set<const GuardedMapping*>& All() {
-    static auto* const all = new std::set<const GuardedMapping*>;
-    return *all;
   }
 
   // Locking is safe here: the fault comes from reading a mapping, which no holder of the lock does.
@@ -94,16 +112,14 @@ class GuardedMapping {
     return false;
   }
 
-  static void OnBusError(int number, siginfo_t* info, void* /*context*/) {
-    const bool is_fault = info->si_code == BUS_ADRERR;
-    if (is_fault && ReplaceWithZeros(static_cast<const char*>(info->si_addr))) return;
-    // It is for the program's own handler. A fault happens again by itself on return.
-    sigaction(number, &previous_action, nullptr);
-    if (!is_fault) (void)std::raise(number);
+ private:
+  // Never destroyed, since mappings may outlive main.
+  static std::set<const GuardedMapping*>& All() {
+    static auto* const all = new std::set<const GuardedMapping*>;
+    return *all;
   }
 
   static inline std::mutex mutex;
-  static inline struct sigaction previous_action = {};
 
   Bytes bytes_;
   std::shared_ptr<OpenedFile> file_;
@@ -115,9 +131,17 @@ Bytes InputFiles::Map(const std::string& path) {
   if (before_opening_) before_opening_(path);
   // Stamped first, so that no change falls between the two.
   const auto opened = std::make_shared<OpenedFile>(path);
-  const Bytes bytes = Bytes::MapFile(path);
-  const std::shared_ptr<OpenedFile>& file = files_.try_emplace(path, opened).first->second;
-  return {std::make_shared<GuardedMapping>(bytes, file), bytes.view(), bytes.is_mapped()};
+  const ReadableFile file(path);
+  const std::shared_ptr<OpenedFile>& record = files_.try_emplace(path, opened).first->second;
+  if (MapsInPlace()) {
+    const Bytes bytes = file.Map();
+    return {std::make_shared<GuardedMapping>(bytes, record), bytes.view(), bytes.is_mapped()};
+  }
+  if (bytes_in_memory_ + file.size() > kMostBytesInMemory) {
+    if (std::optional<Bytes> copy = CopyOnDisk(file)) return *std::move(copy);
+  }
+  bytes_in_memory_ += file.size();
+  return CopyInMemory(file);
 }
 
 std::vector<std::string> InputFiles::paths() const {
@@ -131,6 +155,22 @@ void InputFiles::CheckUnchanged() const {
     if (file->HasChanged()) Unreadable(file->change_message);
     if (file->has_lost_pages) Unreadable("cannot read ", Quoted(path), ": its disk or server failed to deliver it");
   }
+}
+
+Bytes SampleOfFile(const std::string& path) {
+  constexpr size_t kLastBytes = 64;
+  const ReadableFile file(path);
+  if (MapsInPlace() || file.size() <= kPieceBytes + kLastBytes) return InputFiles().Map(path);
+  Buffer sample(kPieceBytes + kLastBytes);
+  file.ReadAt(0, sample.As<char>().first(kPieceBytes));
+  file.ReadAt(file.size() - kLastBytes, sample.As<char>().last(kLastBytes));
+  return std::move(sample).Share();
+}
+
+void MapInputsInPlace() { MapsInPlace() = true; }
+
+bool ReplaceLostPages(const void* address) {
+  return GuardedMapping::ReplaceWithZeros(static_cast<const char*>(address));
 }
 
 const char* ChangedInputMessage() { return GuardedMapping::ChangeMessage(); }

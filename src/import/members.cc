@@ -78,7 +78,7 @@ bool IsArchiveFile(const std::string& path) {
   if (!std::filesystem::is_regular_file(path, error)) return false;
   const size_t name_start = path.rfind('/') + 1;
   try {
-    return Sniff(Folder(path.substr(0, name_start)).Peek(path.substr(name_start)).view()) == FileKind::kArchive;
+    return Folder(path.substr(0, name_start)).KindOf(path.substr(name_start)) == FileKind::kArchive;
   } catch (const Error&) {
     return false;
   }

@@ -44,16 +44,18 @@ class Collector {
 
   void AddModel(const Candidate& model) {
     paths_.insert(model.path());
+    FileKind kind = FileKind::kUnknown;
     Bytes contents;
     try {
-      contents = model.folder.Peek(model.name);
-      if (absl::StrContains(model.name, ".json") && Sniff(contents.view()) == FileKind::kArchive) {
-        const ArchiveFiles files = Unpack(contents, model.path());
+      kind = model.folder.KindOf(model.name);
+      if (kind == FileKind::kJson) contents = model.folder.Peek(model.name);
+      if (absl::StrContains(model.name, ".json") && kind == FileKind::kArchive) {
+        const ArchiveFiles files = Unpack(model.folder.Peek(model.name), model.path());
         if (files.size() == 1) contents = files.begin()->second;
+        kind = Sniff(contents.view());
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the name still tells which files belong to it.
     }
-    const FileKind kind = Sniff(contents.view());
     if (kind == FileKind::kSavedModel || model.name.starts_with("saved_model.")) AddSavedModel(model.folder);
     if (kind == FileKind::kMetaGraph || model.name.ends_with(".meta")) {
       AddCheckpoint(model.folder,

@@ -1,5 +1,6 @@
 #include "import/scratch_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,7 +17,7 @@ ScratchFile::ScratchFile() {
   const char* configured = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
   folder_ = configured != nullptr && *configured != '\0' ? configured : P_tmpdir;
   std::string path = folder_ + "/tf2onnx-XXXXXX";
-  descriptor_ = mkstemp(path.data());
+  descriptor_ = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor_ < 0) FailToWrite();
   unlink(path.c_str());
 }

@@ -8,7 +8,7 @@
 
 namespace tf2onnx {
 
-// A file in $TMPDIR for unpacked data. It has no name, so nothing is left behind, however the program ends.
+// A file in $TMPDIR for unpacked or copied data. It has no name, so nothing is left behind, however the program ends.
 class ScratchFile {
  public:
   ScratchFile();

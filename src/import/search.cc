@@ -48,9 +48,16 @@ bool IsNamedAs(ModelFormat format, const Folder& folder, const std::string& name
   }
   // Label maps and servers' settings.
   if (format == ModelFormat::kGraphDef && HasExtension(name, {".pbtxt"})) {
-    return Sniff(folder.Peek(name).view()) == FileKind::kGraphDef;
+    return folder.KindOf(name) == FileKind::kGraphDef;
   }
   return true;
+}
+
+// By its contents. A data set beside the model is seldom read further than its start.
+ModelFormat FormatOfFile(const Folder& folder, const std::string& name) {
+  const FileKind kind = folder.KindOf(name);
+  if (kind == FileKind::kUnknown || kind == FileKind::kArchive) return ModelFormat::kDetect;
+  return FormatByContents(folder.Peek(name).view());
 }
 
 bool IsArchiveName(const Folder& folder, const std::string& name) {
@@ -228,7 +235,7 @@ std::vector<Candidate> SearchByContents(const Folder& root, ModelFormat wanted) 
     for (const std::string& name : listing.files) {
       if (!IsModelFile(folder, name)) continue;
       found.push_back({folder, name});
-      const ModelFormat format = FormatByContents(folder.Peek(name).view());
+      const ModelFormat format = FormatOfFile(folder, name);
       if (format != ModelFormat::kDetect && (wanted == ModelFormat::kDetect || format == wanted)) {
         preferred.push_back({folder, name});
       }
@@ -239,8 +246,7 @@ std::vector<Candidate> SearchByContents(const Folder& root, ModelFormat wanted) 
 }
 
 // An archive under any name, or a file that the reader can say something definite about.
-bool IsWorthOpening(const Bytes& only_file) {
-  const FileKind kind = Sniff(only_file.view());
+bool IsWorthOpening(FileKind kind) {
   return kind == FileKind::kArchive || kind == FileKind::kOnnx || kind == FileKind::kPickle ||
          kind == FileKind::kTable || kind == FileKind::kHdf5;
 }
@@ -255,7 +261,7 @@ bool IsWorthOpening(const Bytes& only_file) {
 
 // A path that goes on past the file `name` leads into an archive.
 Candidate MemberOf(const Folder& folder, const std::string& name, const std::string& member) {
-  if (Sniff(folder.Peek(name).view()) != FileKind::kArchive) {
+  if (folder.KindOf(name) != FileKind::kArchive) {
     Unreadable("cannot read ", Quoted(absl::StrCat(folder.PathOf(name), "/", member)), ": ", Quoted(name),
                " is neither a folder nor an archive");
   }
@@ -266,7 +272,7 @@ Candidate MemberOf(const Folder& folder, const std::string& name, const std::str
 std::vector<Candidate> ModelsNamed(const Folder& folder, const std::string& name, ModelFormat wanted) {
   const std::string prefix = PrefixOfWeights(name).value_or(name);
   const bool exists = folder.HasFile(name);
-  if (exists && name == "checkpoint" && Sniff(folder.Peek(name).view()) == FileKind::kCheckpointState) {
+  if (exists && name == "checkpoint" && folder.KindOf(name) == FileKind::kCheckpointState) {
     return ModelsUnder(folder, wanted == ModelFormat::kDetect ? ModelFormat::kCheckpoint : wanted);
   }
   const bool is_checkpoint = wanted == ModelFormat::kCheckpoint || prefix != name || !exists;
@@ -344,7 +350,7 @@ std::vector<Candidate> ModelsUnder(const Folder& root, ModelFormat wanted) {
   for (const std::string& name : names) {
     if (name.ends_with(".index")) RejectWeightsOnly(root.PathOf(WithoutExtension(name)));
   }
-  if (names.size() == 1 && listing.folders.empty() && IsWorthOpening(root.Peek(names[0]))) return {{root, names[0]}};
+  if (names.size() == 1 && listing.folders.empty() && IsWorthOpening(root.KindOf(names[0]))) return {{root, names[0]}};
   for (const std::string& name : listing.folders) names.push_back(name + "/");
   const bool is_saved_model = wanted == ModelFormat::kSavedModel || std::ranges::count(names, "variables/") > 0;
   Unreadable("cannot read ", Quoted(root.path()), ": found no ",
@@ -358,7 +364,7 @@ bool IsModelFile(const Folder& folder, const std::string& name) {
   try {
     format = FormatByName(folder, name);
     if (IsArchiveName(folder, name) || (format != ModelFormat::kDetect && IsNamedAs(format, folder, name))) return true;
-    return FormatByContents(folder.Peek(name).view()) != ModelFormat::kDetect;
+    return FormatOfFile(folder, name) != ModelFormat::kDetect;
   } catch (const Error&) {
     return format != ModelFormat::kDetect;  // It cannot be read, so its name decides.
   }

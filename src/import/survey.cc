@@ -91,7 +91,7 @@ class Surveyor {
   void VisitOtherFile(const Folder& folder, const std::string& name) {
     const std::string path = folder.PathOf(name);
     try {
-      const FileKind kind = Sniff(folder.Peek(name).view());
+      const FileKind kind = folder.KindOf(name);
       if (kind == FileKind::kArchive && HoldsModel(path)) {
         AddModel(path);
       } else if (kind == FileKind::kOnnx) {

@@ -1,18 +1,12 @@
 #include "support/bytes.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdint>
-#include <system_error>
 
 #include "support/descriptor.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace tf2onnx {
 
@@ -21,20 +15,7 @@ Bytes Bytes::Own(std::string contents) {
   return {owner, *owner};
 }
 
-Bytes Bytes::MapFile(const std::string& path) {
-  const auto fail = [&] { Unreadable("cannot read ", Quoted(path), ": ", std::generic_category().message(errno)); };
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) fail();
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0) fail();
-  if (!S_ISREG(status.st_mode)) Unreadable("cannot read ", Quoted(path), ": it is not a regular file");
-  const std::optional<Bytes> contents = MapDescriptor(descriptor, static_cast<size_t>(status.st_size));
-  if (!contents) fail();
-  return *contents;
-}
+Bytes Bytes::MapFile(const std::string& path) { return ReadableFile(path).Map(); }
 
 Bytes Bytes::Slice(size_t offset, size_t size) const {
   if (offset > view_.size() || size > view_.size() - offset) {

@@ -232,7 +232,7 @@ def test_a_link_cannot_part_a_model_from_its_data(here):
     assert snapshot(here) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGPIPE, signal.SIGKILL])
 def test_a_killed_run_leaves_the_old_model_and_nothing_for_good(number, here):
     convert(["m.pb", "-o", "out.onnx", "--large-model"])
     before = snapshot(here)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <utility>
 
 #include "support/error.h"
@@ -101,11 +102,39 @@ void CheckSelfContained(hid_t creation, const std::string& path) {
 
 }  // namespace
 
-Hdf5File::Hdf5File(Bytes contents) : contents_(std::move(contents)) {
-  Checked(HDF5(H5open)());
-  HDF5(H5Eset_auto2)(H5E_DEFAULT, nullptr, nullptr);
-  Checked(HDF5(H5PLset_loading_state)(0));
+// Keeps HDF5 from printing errors and from loading plugins. The host program may use the same library, so its settings
+// are put back. The first is one thread's, and the second the whole process's.
+class Hdf5File::Settings {
+ public:
+  Settings() {
+    Checked(HDF5(H5open)());
+    const std::scoped_lock lock(mutex);
+    if (count == 0) Checked(HDF5(H5PLget_loading_state)(&host_plugins));
+    Checked(set_plugins_(0));
+    HDF5(H5Eget_auto2)(H5E_DEFAULT, &host_printer_, &host_printer_data_);
+    set_printer_(H5E_DEFAULT, nullptr, nullptr);
+    ++count;
+  }
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
+  ~Settings() {
+    set_printer_(H5E_DEFAULT, host_printer_, host_printer_data_);
+    const std::scoped_lock lock(mutex);
+    if (--count == 0) set_plugins_(host_plugins);
+  }
 
+ private:
+  static inline std::mutex mutex;
+  static inline int count = 0;
+  static inline unsigned host_plugins = 0;
+
+  decltype(&H5Eset_auto2) set_printer_ = HDF5(H5Eset_auto2);
+  decltype(&H5PLset_loading_state) set_plugins_ = HDF5(H5PLset_loading_state);
+  H5E_auto2_t host_printer_ = nullptr;
+  void* host_printer_data_ = nullptr;
+};
+
+Hdf5File::Hdf5File(Bytes contents) : settings_(std::make_unique<Settings>()), contents_(std::move(contents)) {
   void* image = const_cast<char*>(contents_.data());  // NOLINT(cppcoreguidelines-pro-type-const-cast): opened to read.
   H5FD_file_image_callbacks_t callbacks = BorrowingCallbacks(image);
   const Handle access(HDF5(H5Pcreate)(*static_cast<hid_t*>(FindInHdf5("H5P_CLS_FILE_ACCESS_ID_g"))));

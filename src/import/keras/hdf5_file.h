@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ class Hdf5File {
   std::vector<std::string> Strings(const std::string& path, const std::string& attribute) const;
 
  private:
+  class Settings;
   struct Link {
     std::string name;  // Keras on Windows has written backslashes, where a path has slashes.
     bool is_hard;
@@ -35,6 +37,7 @@ class Hdf5File {
   int64_t Open(const std::string& path) const;
   void ListObjects();
 
+  std::unique_ptr<Settings> settings_;
   Bytes contents_;
   int64_t file_ = -1;
   std::map<std::string, Link> objects_;

@@ -2,12 +2,12 @@
 
 #include <sys/resource.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include "export/names.h"
+#include "export/temporary_file.h"
 #include "ir/text.h"
 #include "test_support.h"
 
@@ -147,15 +147,14 @@ TEST_F(Export, LeavesTheOldFileWhenThereIsNoRoom) {
 
 TEST_F(Export, LeavesTheOldFileWhenInterrupted) {
   WriteOldFile();
-  for (const int number : {SIGINT, SIGTERM}) {
-    const auto interrupt = [number](uint64_t /*written*/, uint64_t /*total*/) { (void)std::raise(number); };
-    const auto write = [&] {
-      (void)std::signal(number, SIG_DFL);  // A shell starts background jobs with SIGINT ignored.
-      WriteLayers({.path = Path(), .external_data = true, .on_progress = interrupt});
-    };
-    EXPECT_EXIT(write(), testing::KilledBySignal(number), "");
-    ExpectOnlyOldFile();
-  }
+  // What the command's signal handlers do.
+  const auto interrupt = [](uint64_t /*written*/, uint64_t /*total*/) {
+    RemoveOwnTemporaryFiles();
+    std::_Exit(1);
+  };
+  EXPECT_EXIT(WriteLayers({.path = Path(), .external_data = true, .on_progress = interrupt}),
+              testing::ExitedWithCode(1), "");
+  ExpectOnlyOldFile();
 }
 
 TEST_F(Export, WritesThroughALinkAndExplainsBadPaths) {
