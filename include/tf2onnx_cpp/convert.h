@@ -67,6 +67,28 @@ struct Options {
   std::map<std::string, OpHandler> handlers{};
   std::string quantize{};  // "int8" or "int4".
   bool parsed_inputs = false;
+  std::string target{};  // The runtime to write for, as `tf2onnx-cpp targets` names it.
+  // State that an output depends on becomes inputs and outputs. The first of these extends that to all state, and the
+  // second starts every run from the saved state instead.
+  bool state_as_io = false;
+  bool reset_state = false;
+  bool dequantize = false;
+  std::optional<int> concrete_function{};
+  std::vector<std::string> use_default{};
+  std::vector<std::string> ignore_default{};
+  bool use_graph_names = false;
+  std::vector<std::string> rename_inputs{};
+  std::vector<std::string> rename_outputs{};
+  std::map<std::string, std::vector<std::string>> dim_names{};  // By input. An empty name skips an axis.
+  std::string graph_name{};
+  bool complex_as_pairs = false;
+  std::map<std::string, std::string> custom_ops{};  // From op to domain, which may be empty.
+  std::map<std::string, int> extra_opsets{};        // From domain to version.
+  bool continue_on_error = false;                   // There may then be a model beside kUnsupported.
+  bool large_model = false;                         // Needs `output_path`.
+  bool optimize = true;
+  std::vector<std::string> disabled_passes{};
+  std::string frozen_graph_path{};
 };
 
 // The values are the command's exit codes.
@@ -88,7 +110,8 @@ struct Result {
   std::string model{};  // A serialized ModelProto.
 };
 
-// Failures are returned, and nothing is printed. Any number of threads may call this at once.
+// Failures are returned, nothing is printed, and no signal handler is installed. Any number of threads may call this at
+// once.
 [[nodiscard]] __attribute__((visibility("default"))) Result Convert(const Options& options);
 
 }  // namespace tf2onnx_cpp

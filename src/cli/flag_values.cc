@@ -4,8 +4,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
-
 #include "support/text.h"
 
 namespace tf2onnx::cli {
@@ -34,7 +32,7 @@ Bracketed ParseBracketed(std::string_view flag, std::string_view text) {
 int64_t ParseDimension(const std::string& text) {
   if (text == "None" || text == "?") return -1;
   int64_t size = 0;
-  if (!absl::SimpleAtoi(text, &size) || size < -1) {
+  if (!absl::SimpleAtoi(text, &size)) {
     UsageError("--inputs has the dimension ", Quoted(text), "; give a size, or -1 for a dynamic one");
   }
   return size;
@@ -84,15 +82,8 @@ std::vector<InputSpec> ParseInputs(std::string_view text) {
 std::vector<InputDimNames> ParseDimNames(std::string_view text) {
   std::vector<InputDimNames> all;
   for (const std::string& item : ParseList(text)) {
-    auto [input, names] = ParseBracketed("--dim-names", item);
+    const auto [input, names] = ParseBracketed("--dim-names", item);
     if (!names) UsageError("--dim-names takes INPUT[NAME,...], as in 'x[batch,_,width]', not ", Quoted(item));
-    for (std::string& name : *names) {
-      if (name == "_") name.clear();
-      const auto is_word_character = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-      if (!name.empty() && (absl::ascii_isdigit(name[0]) || !std::ranges::all_of(name, is_word_character))) {
-        UsageError("--dim-names needs identifiers, or _ to skip an axis, not ", Quoted(name));
-      }
-    }
     all.push_back({input, *names});
   }
   return all;

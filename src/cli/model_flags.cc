@@ -1,7 +1,7 @@
 #include "cli/model_flags.h"
 
 #include "cli/flag_values.h"
-#include "runtimes/runtime.h"
+#include "driver/option_values.h"
 #include "support/text.h"
 
 namespace tf2onnx::cli {
@@ -35,26 +35,21 @@ std::vector<Flag> InGroup(const std::string& group, std::vector<Flag> flags) {
 void SetCustomOps(PipelineOptions& options, const std::string& text) {
   for (const std::string& item : ParseList(text)) {
     const size_t colon = item.find(':');
-    const std::string domain = colon == std::string::npos ? std::string(kDefaultCustomDomain) : item.substr(colon + 1);
-    if (domain.empty() || colon == 0) UsageError("--custom-ops takes OP or OP:DOMAIN, not ", Quoted(item));
-    options.lowering.custom_ops[item.substr(0, colon)] = domain;
+    if (colon + 1 == item.size()) UsageError("--custom-ops takes OP or OP:DOMAIN, not ", Quoted(item));
+    AddCustomOp(options, item.substr(0, colon), colon == std::string::npos ? "" : item.substr(colon + 1));
   }
 }
 
 void SetExtraOpsets(PipelineOptions& options, const std::string& text) {
   for (const std::string& item : ParseList(text)) {
     const size_t colon = item.find(':');
-    if (colon == std::string::npos || colon == 0) UsageError("--extra-opset takes DOMAIN:VERSION, not ", Quoted(item));
-    options.output.extra_opsets[item.substr(0, colon)] = ParseInteger("--extra-opset", item.substr(colon + 1));
+    if (colon == std::string::npos) UsageError("--extra-opset takes DOMAIN:VERSION, not ", Quoted(item));
+    AddExtraOpset(options, item.substr(0, colon), ParseInteger("--extra-opset", item.substr(colon + 1)));
   }
 }
 
 void SetTargets(PipelineOptions& options, const std::string& text) {
-  for (const std::string& name : ParseList(text)) {
-    // tf2onnx's names for runtimes that need nothing special here.
-    if (name == "rs4" || name == "rs5" || name == "rs6" || name == "caffe2" || name == "nhwc") continue;
-    options.runtime = RuntimeNamed(name).id;
-  }
+  for (const std::string& name : ParseList(text)) SetTarget(options, name);
 }
 
 std::vector<Flag> SelectionFlags(ImportOptions& options) {
@@ -68,7 +63,7 @@ std::vector<Flag> SelectionFlags(ImportOptions& options) {
         [&](const std::string& text) { options.concrete_function = ParseInteger("--concrete-function", text); }},
        {"--inputs", "LIST", "Input tensors, with optional shapes: 'x:0[-1,28,28,3],y:0'",
         [&](const std::string& text) {
-          for (InputSpec& spec : ParseInputs(text)) options.inputs.push_back(std::move(spec));
+          for (InputSpec& spec : ParseInputs(text)) AddInput(options, std::move(spec));
         }},
        {"--outputs", "LIST", "Output tensors", Names(options.outputs)},
        {"--use-default", "LIST", "PlaceholderWithDefault nodes that take their default", Names(options.use_default)},
@@ -100,15 +95,12 @@ std::vector<Flag> ResultFlags(PipelineOptions& options) {
        {"--rename-inputs", "LIST", "New names for all the inputs", Names(boundary.rename_inputs)},
        {"--rename-outputs", "LIST", "New names for all the outputs", Names(boundary.rename_outputs)},
        {"--graph-name", "NAME", "The name of the ONNX graph (default: model)",
-        [&](const std::string& text) {
-          if (text.empty() || !IsValidUtf8(text)) UsageError("--graph-name takes UTF-8 text, not ", Quoted(text));
-          options.output.graph_name = text;
-        }},
+        [&](const std::string& text) { SetGraphName(options, text); }},
        {"--inputs-as-nchw", "LIST", "Inputs to take with channels first", Names(boundary.inputs_as_nchw)},
        {"--outputs-as-nchw", "LIST", "Outputs to give with channels first", Names(boundary.outputs_as_nchw)},
        {"--dim-names", "LIST", "Names for dynamic dimensions: 'x[batch,_,width],y[batch]'",
         [&](const std::string& text) {
-          for (InputDimNames& names : ParseDimNames(text)) boundary.dim_names.push_back(std::move(names));
+          for (InputDimNames& names : ParseDimNames(text)) AddDimNames(options, std::move(names));
         }},
        {"--custom-ops", "LIST", "Ops to keep as they are, each as OP or OP:DOMAIN",
         [&](const std::string& text) { SetCustomOps(options, text); }},

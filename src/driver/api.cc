@@ -1,5 +1,6 @@
 #include <absl/cleanup/cleanup.h>
 
+#include "driver/option_values.h"
 #include "driver/pipeline.h"
 #include "schema/onnx_inference.h"
 #include "schema/onnx_wire.h"
@@ -108,22 +109,52 @@ Handler Adapted(const api::OpHandler& handler) {
   };
 }
 
+ImportOptions SelectionOf(const api::Options& options) {
+  ImportOptions selection = {.path = options.model_path,
+                             .tags = options.tags,
+                             .signature = options.signature,
+                             .concrete_function = options.concrete_function,
+                             .outputs = options.outputs,
+                             .use_default = options.use_default,
+                             .ignore_default = options.ignore_default,
+                             .use_graph_names = options.use_graph_names,
+                             .state_as_io = options.state_as_io,
+                             .reset_state = options.reset_state,
+                             .parsed_inputs = options.parsed_inputs,
+                             .dequantize = options.dequantize,
+                             .jobs = options.jobs};
+  for (const api::Input& input : options.inputs) AddInput(selection, {input.name, input.shape});
+  return selection;
+}
+
 PipelineOptions InternalOptions(const api::Options& options) {
-  PipelineOptions pipeline;
-  pipeline.input.path = options.model_path;
-  pipeline.input.tags = options.tags;
-  pipeline.input.signature = options.signature;
-  for (const api::Input& input : options.inputs) pipeline.input.inputs.push_back({input.name, input.shape});
-  pipeline.input.outputs = options.outputs;
-  pipeline.input.parsed_inputs = options.parsed_inputs;
-  pipeline.input.jobs = pipeline.output.jobs = options.jobs;
-  pipeline.boundary.inputs_as_nchw = options.inputs_as_nchw;
-  pipeline.boundary.outputs_as_nchw = options.outputs_as_nchw;
-  pipeline.output.path = options.output_path;
-  pipeline.output.producer_version = TF2ONNX_VERSION;
+  if (options.model_path.empty()) UsageError("the options name no model");
+  if (options.large_model && options.output_path.empty()) UsageError("large_model needs an output path");
+  PipelineOptions pipeline = {.input = SelectionOf(options)};
   pipeline.opset = options.opset;
+  if (!options.target.empty()) SetTarget(pipeline, options.target);
   pipeline.half_precision = options.fp16;
   if (!options.quantize.empty()) pipeline.quantization = QuantizationNamed(options.quantize);
+  pipeline.optimize = options.optimize;
+  pipeline.disabled_passes = options.disabled_passes;
+
+  pipeline.boundary = {.rename_inputs = options.rename_inputs,
+                       .rename_outputs = options.rename_outputs,
+                       .inputs_as_nchw = options.inputs_as_nchw,
+                       .outputs_as_nchw = options.outputs_as_nchw};
+  for (const auto& [input, names] : options.dim_names) AddDimNames(pipeline, {input, names});
+
+  pipeline.lowering.complex_as_pairs = options.complex_as_pairs;
+  pipeline.lowering.keep_failed_nodes = options.continue_on_error;
+  for (const auto& [op, domain] : options.custom_ops) AddCustomOp(pipeline, op, domain);
+  for (const auto& [domain, version] : options.extra_opsets) AddExtraOpset(pipeline, domain, version);
+
+  pipeline.output.path = options.output_path;
+  pipeline.output.producer_version = TF2ONNX_VERSION;
+  pipeline.output.external_data = options.large_model;
+  pipeline.output.jobs = options.jobs;
+  if (!options.graph_name.empty()) SetGraphName(pipeline, options.graph_name);
+  pipeline.frozen_graph_path = options.frozen_graph_path;
   return pipeline;
 }
 
@@ -145,7 +176,6 @@ api::Result PublicResult(const PipelineResult& outcome) {
 }
 
 api::Result ConvertOrThrow(const api::Options& options) {
-  if (options.model_path.empty()) UsageError("the options name no model");
   PipelineOptions pipeline = InternalOptions(options);
   Registry registry = Registry::Builtin();
   // The newest entry that the opset allows wins.

@@ -1,7 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <atomic>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <stdexcept>
@@ -69,20 +74,155 @@ TEST(Api, DoesNotOverwriteTheModel) {
   std::filesystem::remove_all(folder);
 }
 
-TEST(Api, SurvivesAModelThatIsTruncatedMeanwhile) {
-  const std::string folder = testing::TempDir() + "api_test_truncated";
-  std::filesystem::remove_all(folder);
+// `padding` lengthens the file of weights, so that it is copied to the disk rather than into memory.
+Result ConvertWhileTruncating(uintmax_t padding) {
+  const std::string folder = testing::TempDir() + "api_test_truncated" + std::to_string(getpid());
+  const std::string weights = folder + "/variables/variables.data-00000-of-00001";
   std::filesystem::copy(Example().model_path, folder, std::filesystem::copy_options::recursive);
+  std::filesystem::resize_file(weights, std::filesystem::file_size(weights) + padding);
   Options options = {.model_path = folder};
+  const Result before = Convert(options);
+  EXPECT_TRUE(before.status == Status::kOk && before.model == Convert(Example()).model);
   options.handlers["Softmax"] = [&](OpBuilder& b) {
-    std::filesystem::resize_file(folder + "/variables/variables.data-00000-of-00001", 0);
+    std::filesystem::resize_file(weights, 0);
     return b.inputs();
   };
-  const Result result = Convert(options);
-  EXPECT_EQ(result.status, Status::kUnreadable);
-  EXPECT_THAT(result.diagnostics, HasError("", "it changed"));
-  EXPECT_EQ(result.model, "");
+  Result result = Convert(options);
   std::filesystem::remove_all(folder);
+  return result;
+}
+
+constexpr uintmax_t kMoreThanStaysInMemory = 65 << 20;
+
+TEST(Api, SurvivesAModelThatIsTruncatedMeanwhile) {
+  for (const uintmax_t padding : {uintmax_t{0}, kMoreThanStaysInMemory}) {
+    const Result result = ConvertWhileTruncating(padding);
+    EXPECT_EQ(result.status, Status::kUnreadable);
+    EXPECT_THAT(result.diagnostics, HasError("", "it changed"));
+    EXPECT_EQ(result.model, "");
+  }
+}
+
+TEST(Api, NeedsNoTemporaryFolder) {
+  const auto convert = [] {
+    setenv("TEST_TMPDIR", testing::TempDir().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+    setenv("TMPDIR", "/dev/null/absent", 1);               // NOLINT(concurrency-mt-unsafe)
+    const Result result = ConvertWhileTruncating(kMoreThanStaysInMemory);
+    std::_Exit(testing::Test::HasFailure() ? -1 : static_cast<int>(result.status));
+  };
+  EXPECT_EXIT(convert(), testing::ExitedWithCode(static_cast<int>(Status::kUnreadable)), "");
+}
+
+std::vector<void (*)(int)> SignalHandlers() {
+  std::vector<void (*)(int)> handlers;
+  for (int number = 1; number <= SIGSYS; ++number) {
+    struct sigaction action = {};
+    sigaction(number, nullptr, &action);
+    handlers.push_back(action.sa_handler);
+  }
+  return handlers;
+}
+
+TEST(Api, InstallsNoSignalHandlers) {
+  const auto before = SignalHandlers();
+  std::atomic<bool> is_done = false;
+  bool has_changed = false;
+  // No callback runs while the output is written, so a thread watches.
+  std::thread watcher([&] {
+    while (!is_done) has_changed |= SignalHandlers() != before;
+  });
+  Options options = Example();
+  options.output_path = testing::TempDir() + "api_test_signals.onnx";
+  options.handlers["Softmax"] = [&](OpBuilder& b) {
+    EXPECT_EQ(SignalHandlers(), before);
+    return b.inputs();
+  };
+  EXPECT_EQ(Convert(options).status, Status::kOk);
+  is_done = true;
+  watcher.join();
+  EXPECT_FALSE(has_changed);
+  std::filesystem::remove(options.output_path);
+}
+
+TEST(Api, ALimitOnFileSizeRaisesNoSignal) {
+  const auto convert = [](const std::string& name) {
+    (void)std::signal(SIGXFSZ, SIG_DFL);
+    const rlimit limit = {512, 512};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    Options options = Example();
+    options.output_path = testing::TempDir() + name;
+    std::_Exit(static_cast<int>(Convert(options).status));
+  };
+  for (const char* name : {"api_test_limit.onnx", "api_test_limit.zip"}) {
+    EXPECT_EXIT(convert(name), testing::ExitedWithCode(static_cast<int>(Status::kUnwritable)), "");
+  }
+}
+
+// A graph that adds its input to a variable, and returns the sum.
+Options Accumulator() {
+  const std::string path = testing::TempDir() + "api_test_accumulator" + std::to_string(getpid()) + ".pbtxt";
+  std::ofstream(path) << R"(
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+             attr { key: "shape" value { shape { dim { size: 1 } } } } }
+      node { name: "total" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
+             attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 1 } } float_val: 2 } } } }
+      node { name: "sum" op: "AssignAdd" input: "total" input: "x" attr { key: "T" value { type: DT_FLOAT } } })";
+  return {.model_path = path, .outputs = {"sum:0"}};
+}
+
+TEST(Api, ChoosesWhatBecomesOfState) {
+  Options options = Accumulator();
+  options.rename_inputs = {"step"};
+  options.state_as_io = true;
+  EXPECT_THAT(Convert(options).diagnostics, HasError("", "the model has 2"));
+  options.reset_state = true;
+  EXPECT_THAT(Convert(options).diagnostics, HasError("", "contradict"));
+  options.state_as_io = false;
+  EXPECT_THAT(Convert(options).model, HasSubstr("step"));
+  std::filesystem::remove(options.model_path);
+}
+
+TEST(Api, ShapesTheResult) {
+  Options options = Example();
+  options.rename_inputs = {"photo"};
+  options.rename_outputs = {"verdict"};
+  options.dim_names = {{"photo", {"photo_count"}}};
+  options.graph_name = "classifier";
+  options.custom_ops = {{"Softmax", "my.domain"}};
+  options.extra_opsets = {{"my.domain", 2}};
+  EXPECT_THAT(Convert(options).model, AllOf(HasSubstr("verdict"), HasSubstr("photo_count"), HasSubstr("classifier"),
+                                            HasSubstr("my.domain\x10\x02")));
+}
+
+TEST(Api, WritesForTheTarget) {
+  Options options = Example();
+  options.target = "tensorrt";
+  Options at_its_opset = options;
+  at_its_opset.opset = 17;
+  const Result result = Convert(options);
+  ASSERT_EQ(result.status, Status::kOk);
+  EXPECT_TRUE(result.model == Convert(at_its_opset).model);
+  EXPECT_TRUE(result.model != Convert(Example()).model);
+}
+
+TEST(Api, ChecksOptionsAsTheCommandDoes) {
+  const std::string model = Example().model_path;
+  const std::vector<std::pair<Options, std::string>> cases = {
+      {{.model_path = model, .inputs = {{"x", {{-2}}}}}, "--inputs has the dimension '-2'"},
+      {{.model_path = model, .fp16 = true, .quantize = "int8"}, "not both"},
+      {{.model_path = model, .quantize = "int3"}, "int8 or int4"},
+      {{.model_path = model, .target = "abacus"}, "there is no target 'abacus'"},
+      {{.model_path = model, .dim_names = {{"x", {"a b"}}}}, "needs identifiers"},
+      {{.model_path = model, .graph_name = "\xff"}, "UTF-8"},
+      {{.model_path = model, .custom_ops = {{"", "my.domain"}}}, "--custom-ops"},
+      {{.model_path = model, .extra_opsets = {{"", 1}}}, "--extra-opset"},
+      {{.model_path = model, .large_model = true}, "needs an output path"},
+      {{.model_path = model, .disabled_passes = {"none"}}, "there is no pass"}};
+  for (const auto& [options, message] : cases) {
+    const Result result = Convert(options);
+    EXPECT_EQ(result.status, Status::kBadOptions) << message;
+    EXPECT_THAT(result.diagnostics, HasError("", message));
+  }
 }
 
 TEST(Api, ReturnsFailures) {
