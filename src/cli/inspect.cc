@@ -23,14 +23,8 @@ struct Settings {
   bool as_json = false;
 };
 
-struct Port {
-  std::string name;
-  DType dtype;
-  PartialShape shape;
-};
-
 struct Findings {
-  EntryPoint entry_point;
+  EntryPoint entry_point{};
   std::vector<Port> inputs{};
   std::vector<Port> outputs{};
   // What --inputs and --outputs would name.
@@ -38,6 +32,8 @@ struct Findings {
   std::vector<std::string> output_tensors{};
   std::map<std::string, int64_t> op_counts{};
   uint64_t weight_bytes = 0;
+  bool is_imported = false;
+  bool is_lowered = false;  // Only then are the shapes of the outputs inferred.
   PipelineResult result{};
   std::string command{};
 };
@@ -67,6 +63,7 @@ std::vector<std::string> TensorNames(const std::vector<Port>& ports) {
 }
 
 void ReadSource(const Graph& graph, Findings& findings) {
+  findings.is_imported = true;
   for (const Value* input : graph.inputs()) findings.inputs.push_back(PortOf(input->name(), *input));
   ReadOutputs(graph, findings);
   findings.input_tensors = TensorNames(findings.inputs);
@@ -112,25 +109,86 @@ std::string SuggestedCommand(const Settings& settings, const Outline& outline, c
 }
 
 // A conversion without an output never reads the large weights.
-Findings TryConversion(PipelineOptions options, const EntryPoint& entry_point) {
-  Findings findings{entry_point};
-  options.input.tags = entry_point.tags;
-  options.input.signature = entry_point.signature;
-  options.input.verify_checksums = false;
+Findings TryConversion(PipelineOptions options) {
+  Findings findings;
   options.on_stage = [&](const std::string& stage, const Graph& graph, const Diagnostics& diagnostics) {
     if (stage == "import") ReadSource(graph, findings);
-    if (stage == "lower" && diagnostics.failures().empty()) ReadOutputs(graph, findings);
+    if (stage == "lower" && diagnostics.failures().empty()) {
+      ReadOutputs(graph, findings);
+      findings.is_lowered = true;
+    }
   };
   findings.result = RunPipeline(options);
   findings.result.graphs.clear();
   return findings;
 }
 
+// A Keras file records the shapes that layers take, so converting the last layer alone tells the type of its output.
+void InferFromLastLayer(const ImportOptions& model, Port& output) {
+  PipelineOptions last_layer = {.input = {.path = model.path, .format = model.format, .outputs = {output.name}}};
+  last_layer.input.verify_checksums = false;
+  last_layer.optimize = false;
+  const std::set<std::string> previous(output.previous_layers.begin(), output.previous_layers.end());
+  for (const std::string& layer : previous) last_layer.input.inputs.push_back({layer});
+  const Findings found = TryConversion(last_layer);
+  if (found.is_lowered && !found.outputs.empty()) output = found.outputs[0];
+}
+
+// Fills in from the model's own declarations what a failed conversion did not get to.
+void AddDeclared(const ImportOptions& input, Findings& findings) {
+  constexpr size_t kMostOutputsInferred = 16;  // Each reads the model once more.
+  Interface declared;
+  try {
+    declared = ReadInterface(input);
+  } catch (const Error&) {
+    return;  // The conversion's own error says more.
+  }
+  // The declared shapes of the outputs follow from those of the inputs.
+  const bool has_other_shapes =
+      std::ranges::any_of(input.inputs, [](const InputSpec& x) { return x.shape.has_value(); });
+  for (Port& output : declared.outputs) {
+    if (!output.previous_layers.empty() && declared.outputs.size() <= kMostOutputsInferred)
+      InferFromLastLayer(input, output);
+    if (has_other_shapes) output.shape.reset();
+  }
+  // The imported graph lacks whatever only a refused node reads.
+  findings.weight_bytes = std::max(findings.weight_bytes, declared.weight_bytes);
+  if (!findings.is_imported || (input.inputs.empty() && !input.parsed_inputs)) {
+    std::set<std::string> names;
+    for (const Port& port : findings.inputs) names.insert(port.name);
+    for (const Port& port : declared.inputs) {
+      if (!names.contains(port.name)) findings.inputs.push_back(port);
+    }
+    findings.input_tensors = TensorNames(findings.inputs);
+  }
+  if (!findings.is_imported) {
+    findings.outputs = declared.outputs;
+    findings.output_tensors = TensorNames(findings.outputs);
+  }
+  for (Port& output : findings.outputs) {
+    const auto found = std::ranges::find(declared.outputs, output.name, &Port::name);
+    if (found == declared.outputs.end()) continue;
+    if (output.dtype == DType::kInvalid) output.dtype = found->dtype;
+    if (!output.shape) output.shape = found->shape;
+  }
+}
+
+Findings Examine(PipelineOptions options, const EntryPoint& entry_point) {
+  options.input.tags = entry_point.tags;
+  options.input.signature = entry_point.signature;
+  options.input.verify_checksums = false;
+  Findings findings = TryConversion(options);
+  findings.entry_point = entry_point;
+  if (!findings.is_lowered) AddDeclared(options.input, findings);
+  return findings;
+}
+
+std::string_view TypeName(const Port& port) { return port.dtype == DType::kInvalid ? "unknown" : NameOf(port.dtype); }
+
 Json PortsReport(const std::vector<Port>& ports) {
   Json list = Json::array();
   for (const Port& port : ports) {
-    list.push_back(
-        {{"name", port.name}, {"type", NameOf(port.dtype)}, {"shape", port.shape ? Json(*port.shape) : Json()}});
+    list.push_back({{"name", port.name}, {"type", TypeName(port)}, {"shape", port.shape ? Json(*port.shape) : Json()}});
   }
   return list;
 }
@@ -140,6 +198,7 @@ Json FindingsReport(const Findings& findings) {
   Json report = DiagnosticsReport(findings.result);
   report.update({{"tags", optional(findings.entry_point.tags)},
                  {"signature", optional(findings.entry_point.signature)},
+                 {"same_as", optional(findings.entry_point.same_as)},
                  {"inputs", PortsReport(findings.inputs)},
                  {"outputs", PortsReport(findings.outputs)},
                  {"ops", findings.op_counts},
@@ -155,25 +214,26 @@ std::string CountsText(const std::map<std::string, int64_t>& counts) {
   return absl::StrJoin(ops, ", ", absl::PairFormatter(" "));
 }
 
-std::string FindingsText(const Findings& findings) {
+// `signatures` are the names of all that are identical to this one.
+std::string FindingsText(const Findings& findings, const std::vector<std::string>& signatures) {
   std::string text = "\n";
   const auto add = [&](std::string_view label, const std::string& value) {
     absl::StrAppendFormat(&text, "%-10s %s\n", label, Printable(value));
   };
   const auto add_ports = [&](std::string_view label, const std::vector<Port>& ports) {
     for (const Port& port : ports)
-      add(label, absl::StrCat(port.name, ": ", port.dtype, port.shape ? ToString(*port.shape) : "[*]"));
+      add(label, absl::StrCat(port.name, ": ", TypeName(port), port.shape ? ToString(*port.shape) : "[*]"));
   };
   if (findings.entry_point.tags) add("Tags", *findings.entry_point.tags);
-  if (findings.entry_point.signature) add("Signature", *findings.entry_point.signature);
+  if (!signatures.empty()) add("Signature", absl::StrJoin(signatures, ", "));
   add_ports("Input", findings.inputs);
   add_ports("Output", findings.outputs);
-  add("Ops", CountsText(findings.op_counts));
+  if (findings.is_imported) add("Ops", CountsText(findings.op_counts));
   add("Weights", HumanBytes(findings.weight_bytes));
   add("Converts", absl::StrCat(findings.result.ExitCode() == 0 ? "yes" : "no", ", at opset ", findings.result.opset));
   add("Command", findings.command);
   const Diagnostics& diagnostics = findings.result.diagnostics;
-  return text + FormatNotes(diagnostics) + FormatWarnings(diagnostics) + FormatErrors(findings.result);
+  return text + FormatNotes(diagnostics) + FormatWarnings(diagnostics);
 }
 
 std::vector<EntryPoint> ChosenEntryPoints(const Outline& outline, const ImportOptions& input) {
@@ -184,7 +244,20 @@ std::vector<EntryPoint> ChosenEntryPoints(const Outline& outline, const ImportOp
   });
   // The importer explains a choice that matches nothing.
   if (chosen.empty() || input.concrete_function) return {{input.tags, input.signature}};
+  // One signature's tensors have other names than another's.
+  if (input.signature || input.use_graph_names || !input.inputs.empty() || !input.outputs.empty()) {
+    for (EntryPoint& entry_point : chosen) entry_point.same_as.reset();
+  }
   return chosen;
+}
+
+std::vector<std::string> NamesOfIdentical(const EntryPoint& first, const std::vector<EntryPoint>& all) {
+  if (!first.signature) return {};
+  std::vector<std::string> names = {*first.signature};
+  for (const EntryPoint& other : all) {
+    if (other.tags == first.tags && other.same_as == first.signature) names.push_back(*other.signature);
+  }
+  return names;
 }
 
 int RunInspect(const Settings& settings) {
@@ -197,15 +270,22 @@ int RunInspect(const Settings& settings) {
     absl::StrAppendFormat(&text, "%-10s %s\n", "Operators", Printable(CountsText(outline.tflite_op_counts)));
   Json reports = Json::array();
   int opset = FirstOpset(settings.pipeline);
-  for (const EntryPoint& entry_point : ChosenEntryPoints(outline, input)) {
-    Findings findings = TryConversion(settings.pipeline, entry_point);
+  const std::vector<EntryPoint> entry_points = ChosenEntryPoints(outline, input);
+  int exit_code = 0;
+  for (const EntryPoint& entry_point : entry_points) {
+    if (entry_point.same_as && !settings.as_json) continue;
+    Findings findings = Examine(settings.pipeline, entry_point);
     const std::optional<Error>& error = findings.result.error;
     if (error && error->kind() != ErrorKind::kUnsupported &&
         (outline.entry_points.size() == 1 || input.signature || input.tags)) {
-      throw Error(*error);
+      // A model that lacks only its weights is still worth showing.
+      if (error->kind() != ErrorKind::kUnreadable || findings.outputs.empty()) throw Error(*error);
+      exit_code = static_cast<int>(error->kind());
+      PrintMessages(absl::StrCat("error: ", error->what(), "\n"));
     }
     findings.command = SuggestedCommand(settings, outline, findings);
-    text += FindingsText(findings);
+    text += FindingsText(findings, NamesOfIdentical(entry_point, entry_points));
+    if (exit_code == 0) text += FormatErrors(findings.result);
     opset = std::max(opset, findings.result.opset);
     reports.push_back(FindingsReport(findings));
   }
@@ -213,7 +293,7 @@ int RunInspect(const Settings& settings) {
       {"version", kReportVersion}, {"format", NameOf(outline.format)}, {"opset", opset}, {"signatures", reports}};
   if (is_tflite) report["tflite_ops"] = outline.tflite_op_counts;
   std::cout << (settings.as_json ? JsonText(report) : text);
-  return 0;
+  return exit_code;
 }
 
 }  // namespace

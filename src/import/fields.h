@@ -39,7 +39,7 @@ namespace variable { constexpr uint32_t kName = 1, kSlice = 4; }
 namespace save_slice { constexpr uint32_t kFullName = 1, kFullShape = 2, kOffset = 3, kShape = 4; }
 namespace any { constexpr uint32_t kValue = 2; }
 namespace signature { constexpr uint32_t kInput = 1, kOutput = 2; }
-namespace tensor_info { constexpr uint32_t kName = 1, kShape = 3, kSparse = 4, kComposite = 5; }
+namespace tensor_info { constexpr uint32_t kName = 1, kDType = 2, kShape = 3, kSparse = 4, kComposite = 5; }
 namespace sparse { constexpr uint32_t kValues = 1, kIndices = 2, kDenseShape = 3; }
 namespace composite { constexpr uint32_t kComponent = 2; }
 namespace asset { constexpr uint32_t kTensorInfo = 1, kFileName = 2; }

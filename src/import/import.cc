@@ -15,11 +15,9 @@ namespace {
 ImportedModel ImportFile(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
   switch (file.format) {
     case ModelFormat::kSavedModel:
-      return ImportSavedModel(file, options, diagnostics);
     case ModelFormat::kGraphDef:
-      return {ImportGraphDef(file, options, diagnostics), file.format};
     case ModelFormat::kCheckpoint:
-      return ImportCheckpoint(file, options, diagnostics);
+      return ImportTensorFlow(file, options, diagnostics);
     case ModelFormat::kTfJs:
       return {ImportTfJs(file, options, diagnostics), file.format};
     case ModelFormat::kTfLite:

@@ -18,7 +18,8 @@ void AddEndpoints(const std::string& key, std::string_view info, int depth, std:
   if (const std::string_view name = DataField(info, fields::tensor_info::kName); !name.empty()) {
     endpoints.push_back({.key = key,
                          .tensor = std::string(name),
-                         .shape = ParseShapeProto(DataField(info, fields::tensor_info::kShape))});
+                         .shape = ParseShapeProto(DataField(info, fields::tensor_info::kShape)),
+                         .dtype = tf::DTypeFromEnum(IntField(info, fields::tensor_info::kDType))});
   }
   if (const std::string_view sparse = DataField(info, fields::tensor_info::kSparse); !sparse.empty()) {
     for (const auto& [part, number] :

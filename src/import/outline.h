@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "import/import.h"
+#include "import/interface.h"
 
 namespace tf2onnx {
 
@@ -14,6 +15,7 @@ namespace tf2onnx {
 struct EntryPoint {
   std::optional<std::string> tags{};
   std::optional<std::string> signature{};
+  std::optional<std::string> same_as{};  // The first signature with these tags that is identical to this one.
 };
 
 // What can be told of a model without importing it.
@@ -24,6 +26,8 @@ struct Outline {
 };
 
 Outline ReadOutline(const std::string& path, ModelFormat format);
+// Of the entry point that the options choose. Throws if the file that declares it cannot be read.
+Interface ReadInterface(const ImportOptions& options);
 
 // The flag that takes this format, without its dashes: "saved-model".
 std::string_view NameOf(ModelFormat format);

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "import/graph_interface.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tf/op_def.h"
@@ -250,6 +251,14 @@ std::unique_ptr<Graph> NormalizeWithSignature(tf::Program program, const ModelSi
     ReportFoundInputs(*graph, program, diagnostics);
   }
   return graph;
+}
+
+Interface InterfaceWithSignature(tf::Program program, const ModelSignature& signature, const ImportOptions& options) {
+  Diagnostics repeated_on_import;
+  Selector selector(program, signature, options);
+  selector.ChooseFeeds();
+  selector.ChooseFetches(repeated_on_import);
+  return InterfaceOf(program, signature);
 }
 
 }  // namespace tf2onnx

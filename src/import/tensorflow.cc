@@ -131,19 +131,22 @@ std::function<void()> StartChecksums(Bundle bundle, const ImportOptions& options
   return [verdict = InBackground(options.jobs, verify).share()] { verdict.get(); };
 }
 
-}  // namespace
-
-std::unique_ptr<Graph> ImportGraphDef(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
-  const Bytes message = AsBinaryProto(file.contents, "GraphDef", file.path());
+// A model as its files give it, before the user's flags choose a part.
+struct LoadedModel {
   tf::Program program;
-  program.graph = ReadGraph(message, file, options);
-  return NormalizeWithSignature(std::move(program), {}, options, diagnostics);
+  ModelSignature signature{};
+};
+
+LoadedModel LoadGraphDef(const ModelFile& file, const ImportOptions& options) {
+  LoadedModel model;
+  model.program.graph = ReadGraph(AsBinaryProto(file.contents, "GraphDef", file.path()), file, options);
+  return model;
 }
 
-ImportedModel ImportSavedModel(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+LoadedModel LoadSavedModel(const ModelFile& file, const ImportOptions& options, Bundle& bundle,
+                           Diagnostics& diagnostics) {
   const Bytes message = AsBinaryProto(file.contents, "SavedModel", file.path());
   const MetaGraph meta = Reading(file.path(), [&] { return ChooseMetaGraph(message, options, diagnostics); });
-  Bundle bundle(file.folder.Subfolder("variables"), "variables");
   tf::Program program = ProgramOf(meta, file, options, bundle);
 
   const bool is_tf2 = meta.object_graph.size() > 0;
@@ -159,21 +162,47 @@ ImportedModel ImportSavedModel(const ModelFile& file, const ImportOptions& optio
     KeepShapesOfInnerTensors(program.graph, signature);
     if (is_tf2) NameAsInsideFunction(program.graph, signature);
   }
-  std::unique_ptr<Graph> graph = NormalizeWithSignature(std::move(program), signature, options, diagnostics);
-  return {std::move(graph), file.format, StartChecksums(std::move(bundle), options)};
+  return {std::move(program), std::move(signature)};
 }
 
-ImportedModel ImportCheckpoint(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+LoadedModel LoadCheckpoint(const ModelFile& file, const ImportOptions& options, Bundle& bundle) {
   const Bytes message = AsBinaryProto(file.contents, "MetaGraphDef", file.path());
   const MetaGraph meta = Reading(file.path(), [&] { return ParseMetaGraph(message); });
-  Bundle bundle(file.folder, file.checkpoint_prefix);
   tf::Program program = ProgramOf(meta, file, options, bundle);
   // tf.train.export_meta_graph does not record the Saver unless it is given one, but the graph still holds its nodes.
   for (const tf::NodeDef& node : program.graph.nodes) {
     if (program.restore_op.empty() && node.name == "save/restore_all") program.restore_op = node.name;
   }
-  std::unique_ptr<Graph> graph = NormalizeWithSignature(std::move(program), {}, options, diagnostics);
-  return {std::move(graph), file.format, StartChecksums(std::move(bundle), options)};
+  return {std::move(program)};
+}
+
+// The program reads its variables from `bundle`.
+LoadedModel Load(const ModelFile& file, const ImportOptions& options, Bundle& bundle, Diagnostics& diagnostics) {
+  if (file.format == ModelFormat::kSavedModel) return LoadSavedModel(file, options, bundle, diagnostics);
+  if (file.format == ModelFormat::kCheckpoint) return LoadCheckpoint(file, options, bundle);
+  return LoadGraphDef(file, options);
+}
+
+Bundle BundleOf(const ModelFile& file) {
+  if (file.format == ModelFormat::kSavedModel) return {file.folder.Subfolder("variables"), "variables"};
+  return {file.folder, file.checkpoint_prefix};
+}
+
+}  // namespace
+
+ImportedModel ImportTensorFlow(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+  Bundle bundle = BundleOf(file);
+  auto [program, signature] = Load(file, options, bundle, diagnostics);
+  ImportedModel model = {NormalizeWithSignature(std::move(program), signature, options, diagnostics), file.format};
+  if (file.format != ModelFormat::kGraphDef) model.await_checksums = StartChecksums(std::move(bundle), options);
+  return model;
+}
+
+Interface TensorFlowInterface(const ModelFile& file, const ImportOptions& options) {
+  Diagnostics repeated_on_import;
+  Bundle bundle = BundleOf(file);
+  auto [program, signature] = Load(file, options, bundle, repeated_on_import);
+  return InterfaceWithSignature(std::move(program), signature, options);
 }
 
 }  // namespace tf2onnx

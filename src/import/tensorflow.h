@@ -1,16 +1,16 @@
 #pragma once
 
-#include <memory>
-
 #include "import/import.h"
+#include "import/interface.h"
 #include "import/locate.h"
 
-// The importers of TensorFlow's own formats.
+// The importer of TensorFlow's own formats: SavedModel, GraphDef and checkpoint.
 
 namespace tf2onnx {
 
-std::unique_ptr<Graph> ImportGraphDef(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics);
-ImportedModel ImportSavedModel(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics);
-ImportedModel ImportCheckpoint(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics);
+ImportedModel ImportTensorFlow(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics);
+
+// It needs no checkpoint, except for a SavedModel without signatures.
+Interface TensorFlowInterface(const ModelFile& file, const ImportOptions& options);
 
 }  // namespace tf2onnx

@@ -123,6 +123,17 @@ std::vector<Endpoint> EndpointsOf(const Json& map) {
   return endpoints;
 }
 
+// With the types and shapes that the signature lists, which importing takes from the graph.
+std::vector<Endpoint> TypedEndpointsOf(const Json& map) {
+  std::vector<Endpoint> endpoints = EndpointsOf(map);
+  for (Endpoint& endpoint : endpoints) {
+    const Json& info = Member(map, endpoint.key);
+    endpoint.dtype = TypeOf(Member(info, "dtype"));
+    if (info.contains("tensorShape")) endpoint.shape = ShapeOf(info.at("tensorShape"));
+  }
+  return endpoints;
+}
+
 // Tables are built by a second graph. The main one refers to them by node name or, in newer files, by resource id.
 void MergeInitializer(const Json& model, const Weights& weights, tf::GraphDef& graph) {
   constexpr std::string_view kPrefix = "model_initializer/";
@@ -149,12 +160,14 @@ void MergeInitializer(const Json& model, const Weights& weights, tf::GraphDef& g
   }
 }
 
-tf::GraphDef GraphOf(const Json& model, const Folder& folder) {
-  const Json& topology = Member(model, "modelTopology");
-  if (Member(topology, "node").empty()) {
+void CheckHasNodes(const Json& model) {
+  if (Member(Member(model, "modelTopology"), "node").empty()) {
     Unreadable("it is JSON, but not a TF.js graph model: it has no nodes under 'modelTopology'");
   }
-  const Weights weights = ReadTfJsWeights(Member(model, "weightsManifest"), folder);
+}
+
+tf::GraphDef GraphOf(const Json& model, const Weights& weights) {
+  const Json& topology = Member(model, "modelTopology");
   tf::GraphDef graph;
   graph.nodes = NodesOf(topology.at("node"), weights);
   graph.producer_version =
@@ -187,11 +200,27 @@ std::unique_ptr<Graph> ImportTfJs(const ModelFile& file, const ImportOptions& op
   tf::Program program;
   ModelSignature signature;
   ReadingJson(file.path(), [&] {
-    program.graph = GraphOf(model, file.folder);
+    CheckHasNodes(model);
+    program.graph = GraphOf(model, ReadTfJsWeights(Member(model, "weightsManifest"), file.folder));
     signature = {EndpointsOf(Member(SignatureJson(model), "inputs")),
                  EndpointsOf(Member(SignatureJson(model), "outputs"))};
   });
   return NormalizeWithSignature(std::move(program), signature, options, diagnostics);
+}
+
+Interface TfJsInterface(const ModelFile& file, const ImportOptions& options) {
+  return ReadingJson(file.path(), [&] {
+    const Json model = ParseJson(file.contents.view());
+    if (IsLayersModel(model)) return KerasInterface(file);
+    CheckHasNodes(model);
+    tf::Program program;
+    program.graph = GraphOf(model, {});
+    const ModelSignature signature = {EndpointsOf(Member(SignatureJson(model), "inputs")),
+                                      TypedEndpointsOf(Member(SignatureJson(model), "outputs"))};
+    Interface found = InterfaceWithSignature(std::move(program), signature, options);
+    found.weight_bytes = TfJsWeightBytes(Member(model, "weightsManifest"));
+    return found;
+  });
 }
 
 }  // namespace tf2onnx

@@ -168,4 +168,16 @@ std::map<std::string, Tensor> ReadTfJsWeights(const Json& manifest, const Folder
   return weights;
 }
 
+uint64_t TfJsWeightBytes(const Json& manifest) {
+  uint64_t bytes = 0;
+  for (const Json& group : manifest) {
+    for (const Json& entry : group.at("weights")) {
+      Ints factors = {WidthOf(StoredType(entry.at("dtype"), entry.at("name").get<std::string>()))};
+      for (const Json& dim : entry.at("shape")) factors.push_back(JsonInt(dim));
+      if (Member(entry, "group") != "optimizer") bytes += CheckedProduct(factors);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace tf2onnx

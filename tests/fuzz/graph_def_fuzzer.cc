@@ -6,7 +6,10 @@
 namespace tf2onnx::fuzz {
 
 void FuzzOne(std::string_view input) {
-  Import(ImportGraphDef, ModelFormat::kGraphDef, SplitFiles(input, "graph.pb"), "graph.pb");
+  const Importer importer = [](const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
+    return ImportTensorFlow(file, options, diagnostics).graph;
+  };
+  Import(importer, ModelFormat::kGraphDef, SplitFiles(input, "graph.pb"), "graph.pb");
 }
 
 }  // namespace tf2onnx::fuzz

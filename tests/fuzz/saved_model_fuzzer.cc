@@ -7,7 +7,7 @@ namespace tf2onnx::fuzz {
 
 void FuzzOne(std::string_view input) {
   const Importer checked = [](const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
-    ImportedModel model = ImportSavedModel(file, options, diagnostics);
+    ImportedModel model = ImportTensorFlow(file, options, diagnostics);
     if (model.await_checksums) model.await_checksums();
     return std::move(model.graph);
   };

@@ -1,5 +1,6 @@
 """Modules that cannot be converted are refused by name, and damaged ones do not crash the reader."""
 
+import json
 import random
 import re
 
@@ -8,7 +9,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
-from harness import N, compare, convert, f32, i32, run_onnx, u32
+from harness import N, compare, convert, f32, i32, run_cli, run_onnx, u32
 from jax_models.jax_checks import Program as P
 
 UNSUPPORTED, UNREADABLE = 1, 3
@@ -134,3 +135,12 @@ def test_damaged_module_does_not_crash(tmp_path):
         module.s = bytes(damaged)
         result = converted(SMALL, tmp_path, graph_def)
         assert result.returncode in (0, UNSUPPORTED, UNREADABLE), result.describe()
+
+
+def test_inspect_shows_a_module_with_a_custom_call(tmp_path):
+    model = P("jax.ffi.ffi_call('own_kernel', x)(x) @ weights(30, 20)", f32(2, 30)).save(tmp_path)
+    (found,) = json.loads(run_cli(["inspect", *model.args, "--json"]).stdout)["signatures"]
+    assert "own_kernel" in json.dumps([found["error"], found["failures"]])
+    assert found["inputs"] == [{"name": "x0:0", "type": "float32", "shape": [2, 30]}]
+    assert [(output["name"], output["type"]) for output in found["outputs"]] == [("y0:0", "float32")]
+    assert 2400 <= found["weight_bytes"] < 2500

@@ -422,8 +422,12 @@ std::vector<ModelInput> InputsOf(const Layer& model) {
 
 std::vector<std::string> OutputLayersOf(const Layer& model) {
   if (model.class_name == "Sequential") return {model.children.back().layer->name};
+  return LayersNamedIn(model.config["output_layers"]);
+}
+
+std::vector<std::string> LayersNamedIn(const Config& config) {
   std::vector<std::string> names;
-  for (const Reference& output : ReferencesIn(model.config["output_layers"])) names.push_back(output.layer);
+  for (const Reference& reference : ReferencesIn(config)) names.push_back(reference.layer);
   return names;
 }
 

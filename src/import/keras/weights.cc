@@ -205,6 +205,11 @@ std::string StoredName(const Layer& layer, const Weight& weight, const Version& 
   return is_plain_kernel ? "kernel" : weight.name;
 }
 
+bool IsStoredTrainingState(std::string_view path) {
+  return path.starts_with("optimizer_weights/") || IsNamedTrainingState(path) ||
+         IsTrainingState(absl::StrSplit(path, '/'));
+}
+
 bool IsNamedTrainingState(std::string_view path) { return IsOneOf(WeightStem(path), "StateVar seed_generator_state"); }
 
 std::set<std::string> RefusedLayersIn(const Layer& layer) {

@@ -31,6 +31,8 @@ std::string_view WeightStem(std::string_view path);
 std::string StoredName(const Layer& layer, const Weight& weight, const Version& version);
 // Whether it is the state of a random generator.
 bool IsNamedTrainingState(std::string_view path);
+// Whether only training reads what an archive or an .h5 file stores at this path.
+bool IsStoredTrainingState(std::string_view path);
 // The weights of a refused layer are not bound. Where a file has paths, these two tell which those are.
 std::set<std::string> RefusedLayersIn(const Layer& layer);
 bool HasStepAmong(std::string_view path, const std::set<std::string>& names);

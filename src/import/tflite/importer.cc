@@ -117,6 +117,15 @@ std::vector<Endpoint> EndpointsOf(const Named& named, const std::vector<std::str
   return endpoints;
 }
 
+std::vector<Port> PortsOf(const Subgraph& subgraph, const Ints& declared) {
+  Named named;
+  AddDeclared(subgraph, declared, named);
+  std::vector<Port> ports;
+  for (const auto& [name, index] : named)
+    ports.push_back({name, subgraph.tensors[index].dtype, subgraph.tensors[index].shape});
+  return ports;
+}
+
 std::unique_ptr<Graph> Import(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
   tflite::Context context(tflite::ReadModel(file.contents), options);
   const Signature signature = ChooseSignature(context.model, options, diagnostics);
@@ -172,6 +181,20 @@ std::unique_ptr<Graph> Import(const ModelFile& file, const ImportOptions& option
 
 std::unique_ptr<Graph> ImportTfLite(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics) {
   return Reading(file.path(), [&] { return Import(file, options, diagnostics); });
+}
+
+Interface TfLiteInterface(const ModelFile& file, const ImportOptions& options) {
+  const Model model = Reading(file.path(), [&] { return tflite::ReadModel(file.contents); });
+  Diagnostics repeated_on_import;
+  const Subgraph& main = model.subgraphs[ChooseSignature(model, options, repeated_on_import).subgraph];
+  Interface found = {PortsOf(main, main.inputs), PortsOf(main, main.outputs)};
+  std::set<const char*> buffers;  // Tensors may share one.
+  for (const Subgraph& subgraph : model.subgraphs) {
+    for (const tflite::TensorInfo& tensor : subgraph.tensors) {
+      if (buffers.insert(tensor.data.data()).second) found.weight_bytes += tensor.data.size();
+    }
+  }
+  return found;
 }
 
 std::vector<std::string> TfLiteSignatures(const ModelFile& file) {

@@ -6,11 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include "import/interface.h"
 #include "import/locate.h"
 
 namespace tf2onnx {
 
 std::unique_ptr<Graph> ImportTfLite(const ModelFile& file, const ImportOptions& options, Diagnostics& diagnostics);
+
+// Of the whole signature, whatever --inputs and --outputs choose. The weights are those of all the subgraphs.
+Interface TfLiteInterface(const ModelFile& file, const ImportOptions& options);
 
 // The keys that --signature_def takes. Older files have none.
 std::vector<std::string> TfLiteSignatures(const ModelFile& file);

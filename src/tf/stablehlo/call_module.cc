@@ -83,4 +83,15 @@ Values InlineModule(const Host& host, const Attrs& attrs, const Values& inputs,
   return outputs;
 }
 
+uint64_t BytesOfLargeConstants(const Attrs& attrs) {
+  // Strings have a table of their own, so a long attribute is a tensor.
+  constexpr size_t kLongestOtherAttribute = 256;
+  const Module module = ReadModule(BytesOfModule(attrs));
+  uint64_t bytes = 0;
+  for (const Entry& attribute : module.attributes) {
+    if (attribute.bytes.size() > kLongestOtherAttribute) bytes += attribute.bytes.size();
+  }
+  return bytes;
+}
+
 }  // namespace tf2onnx::stablehlo

@@ -18,4 +18,7 @@ struct Host {
 // Records the body of an XlaCallModule node, as TensorFlow ops where those mean the same, and else as "stablehlo." ops.
 Values InlineModule(const Host& host, const Attrs& attrs, const Values& inputs, const std::vector<DType>& output_types);
 
+// About how much of the module of such a node is weights.
+uint64_t BytesOfLargeConstants(const Attrs& attrs);
+
 }  // namespace tf2onnx::stablehlo
