@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import Dim, M, N, boolean, check, f16, f32, given, i32, i64, string, tensor
+from harness import Dim, M, N, boolean, check, f16, f32, given, i32, i64, refused, string, tensor
 
 raw = tf.raw_ops
 E = Dim("E", 2, 0, 1)
@@ -24,6 +24,26 @@ def test_identities_leave_no_nodes():
 
 def test_ensure_shape_gives_a_rank():
     check(lambda x: tf.linalg.matrix_transpose(tf.ensure_shape(x, [None, 3])), f32(N, 3, shape=None))
+
+
+def with_hidden_shape(x):
+    return tf.compat.v1.placeholder_with_default(x, None)
+
+
+def test_ensure_shape_that_always_fails_is_refused():
+    def fn(x):
+        return tf.ensure_shape(with_hidden_shape(x), [None, 4], name="four_columns")
+
+    refused(fn, f32(N, 3), match="four_columns.*axis 1 must have size 4")
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_ensure_shape_may_fail_in_a_branch_that_is_not_taken(is_known):
+    def fn(x):
+        is_taken = tf.shape(with_hidden_shape(x))[1] == 4 if is_known else tf.reduce_max(x) > 100
+        return tf.cond(is_taken, lambda: tf.ensure_shape(with_hidden_shape(x), [None, 4]), lambda: -x)
+
+    check(fn, f32(N, 3))
 
 
 @pytest.mark.parametrize("shape", [[None, 3, None], None])

@@ -11,13 +11,26 @@ namespace {
 
 Values Forward(OpContext& op) { return op.inputs(); }
 
+void RefuseOtherSizes(const Value& x, const Shape& shape) {
+  if (!x.has_rank() || x.rank() != std::ssize(shape)) return;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.dim(axis).is_static() && shape[axis].is_static() && x.dim(axis).value() != shape[axis].value()) {
+      Refuse("TensorFlow always fails here: axis ", axis, " must have size ", shape[axis], ", but the input is ",
+             x.type());
+    }
+  }
+}
+
 // TensorFlow stops where the shape is another, so what follows may rely on it.
 Values EnsureShape(OpContext& op) {
   Builder& b = op.builder();
   Value* x = op.Input(0);
   const std::optional<Shape> shape = FromPartialShape(op.attrs().ShapeValue("shape"));
   const bool is_tensor = !IsComplex(x->dtype()) && x->dtype() <= DType::kString && !x->type().is_sequence;
-  return {shape && is_tensor ? b.Assume(x, *shape) : x};
+  if (!shape || !is_tensor) return {x};
+  // A branch or a loop's body may never run.
+  if (op.node().op() == "EnsureShape" && b.graph().parent() == nullptr) RefuseOtherSizes(*x, *shape);
+  return {b.Assume(x, *shape)};
 }
 
 Values Shapes(OpContext& op) {
@@ -164,7 +177,11 @@ void RegisterShapeOps(Registry& registry) {
       .AnyType();
   registry.Add({"DeepCopy", "DebugIdentityV2"}, Forward).AnyType();
   registry.Add({"CheckNumerics", "CheckNumericsV2"}, Forward).AnyType().Limits("The values are not checked.");
-  registry.Add("EnsureShape", EnsureShape).AnyType().Limits("The shape is not checked at run time.");
+  registry.Add("EnsureShape", EnsureShape)
+      .AnyType()
+      .Limits(
+          "The shape is not checked at run time. A static size that contradicts it is refused, except in a branch or a "
+          "loop.");
   registry.Add({"Shape", "ShapeN"}, Shapes);
   registry.Add("Size", Size);
   registry.Add("Rank", Rank);
