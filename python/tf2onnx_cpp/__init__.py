@@ -2,15 +2,25 @@
 
 from . import convert
 from ._command import ConversionError, ConversionWarning
-from .convert import ExternalTensorStorage, from_function, from_graph_def, from_keras, from_tflite
+from .convert import (
+    ExternalTensorStorage,
+    from_file,
+    from_function,
+    from_graph_def,
+    from_keras,
+    from_saved_model,
+    from_tflite,
+)
 
 __all__ = [
     "ConversionError",
     "ConversionWarning",
     "ExternalTensorStorage",
     "convert",
+    "from_file",
     "from_function",
     "from_graph_def",
     "from_keras",
+    "from_saved_model",
     "from_tflite",
 ]

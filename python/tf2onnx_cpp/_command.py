@@ -36,13 +36,18 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def run(arguments: Sequence[str]) -> None:
-    done = subprocess.run([program(), *arguments], capture_output=True, text=True, errors="replace")
+def run(arguments: Sequence[str], *, echoes: bool = False) -> str:
+    """Returns the command's standard output. With `echoes`, both of its streams are also printed."""
+    done = subprocess.run([program(), *arguments], capture_output=True, text=True, errors="replace", env=environment())
+    if echoes:
+        print(done.stderr, end="", file=sys.stderr)
+        print(done.stdout, end="")
     if done.returncode != 0:
         raise ConversionError(done.stderr.strip() or f"tf2onnx-cpp ended with {done.returncode}", done.returncode)
     start = ("\n" + done.stderr).find("\nwarning:")
     if start >= 0:
         warnings.warn(done.stderr[start:].strip(), ConversionWarning, stacklevel=2)
+    return done.stdout
 
 
 def main() -> NoReturn:

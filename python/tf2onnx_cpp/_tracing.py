@@ -32,21 +32,22 @@ class Traced:
             result = self.function(*tf.nest.pack_sequence_as(self.signature, flat))
             values = [value for value in tf.nest.flatten(result) if value is not None]
             names[:] = self._name_outputs(result, len(values))
-            return {f"output_{i:05}": value for i, value in enumerate(values)}
+            return {_saved_output(i): value for i, value in enumerate(values)}
 
-        flat = [
-            tf.TensorSpec(spec.shape, spec.dtype, name if self.keeps_names else f"input_{i:05}")
-            for i, (name, spec) in enumerate(specs.items())
-        ]
+        flat = [tf.TensorSpec(spec.shape, spec.dtype, self._saved_input(i)) for i, spec in enumerate(specs.values())]
         return tf.function(call).get_concrete_function(*flat), names
 
-    def save(self, folder: str, shapes: Mapping[str, Sequence[int | None]]) -> tuple[list[str], list[str]]:
-        """Returns the names that the inputs and the outputs should get."""
+    def save(self, folder: str, shapes: Mapping[str, Sequence[int | None]]) -> tuple[dict[str, str], dict[str, str]]:
+        """Returns the saved names of the inputs and of the outputs, each with the name that it should get."""
         function, output_names = self.concrete(shapes)
         root = tf.Module()
         root.captured = [*function.variables, *_captured_resources(function)]
         tf.saved_model.save(root, folder, function, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-        return self.input_names, output_names
+        inputs = {self._saved_input(i): name for i, name in enumerate(self.input_names)}
+        return inputs, {_saved_output(i): name for i, name in enumerate(output_names)}
+
+    def _saved_input(self, index: int) -> str:
+        return self.input_names[index] if self.keeps_names else f"input_{index:05}"
 
     def _name_outputs(self, result: Any, count: int) -> list[str]:
         if isinstance(result, Mapping) and all(tf.is_tensor(value) for value in result.values()):
@@ -54,6 +55,10 @@ class Traced:
         if len(self.output_names) == count:
             return list(self.output_names)
         return [f"Identity_{i}:0" if i else "Identity:0" for i in range(count)]
+
+
+def _saved_output(index: int) -> str:
+    return f"output_{index:05}"
 
 
 def _captured_resources(function: Any) -> list[Any]:

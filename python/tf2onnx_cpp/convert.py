@@ -1,43 +1,32 @@
-"""The functions of tf2onnx.convert. TensorFlow and onnx are imported on first use, so that the command starts fast."""
+"""The conversion functions. TensorFlow and onnx are imported on first use, so that the command starts fast."""
 
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, cast
 
-from . import _command
+from . import _command, _options
+from ._options import Options
 
 if TYPE_CHECKING:
     from typing import TypeAlias, Unpack
 
     import onnx
 
+    from ._options import AnyPath, Names
+
     Converted: TypeAlias = tuple[onnx.ModelProto, "ExternalTensorStorage | None"]
 
 _ZIPPED_MODEL = "__MODEL_PROTO.onnx"
-
-
-class Options(TypedDict, total=False):
-    """The keyword arguments that all four functions take."""
-
-    custom_ops: Mapping[str, str | None] | None  # From op to domain.
-    inputs_as_nchw: Sequence[str] | None
-    outputs_as_nchw: Sequence[str] | None
-    extra_opset: Sequence[onnx.OperatorSetIdProto] | None
-    shape_override: Mapping[str, Sequence[int | None]] | None
-    target: str | Sequence[str] | None
-    large_model: bool
-    parsed_inputs: bool
-    output_path: str | os.PathLike[str] | None
-    # tf2onnx's hooks into its own graph, which have no counterpart.
-    custom_op_handlers: None
-    custom_rewriter: None
-    optimizers: None
+# The options that decide which inputs and outputs a model has.
+_SELECTING = ("inputs", "outputs", "use_graph_names", "state_as_io", "reset_state", "parsed_inputs")
 
 
 @dataclasses.dataclass
@@ -53,7 +42,7 @@ def from_keras(
     """Converts a Keras 2 or 3 model in inference mode. `input_signature` defaults to the model's own inputs."""
     from . import _tracing
 
-    _check(options)
+    _options.check(options)
     return _from_traced(_tracing.trace_keras(model, input_signature), opset, options)
 
 
@@ -63,7 +52,7 @@ def from_function(
     """Converts a tf.function. `input_signature` has a TensorSpec, or a nest of them, for each argument."""
     from . import _tracing
 
-    _check(options)
+    _options.check(options)
     return _from_traced(_tracing.trace_function(function, input_signature), opset, options)
 
 
@@ -78,97 +67,146 @@ def from_graph_def(
     **options: Unpack[Options],
 ) -> Converted:
     """Converts a frozen GraphDef. `name` names the ONNX graph."""
-    _check(options)
-    flags = _selection_flags(input_names, output_names, options)
+    _options.check(options)
+    options = _with_arguments(options, inputs=input_names, outputs=output_names, graph_name=name)
     if renames := tensors_to_rename:
-        if unknown := sorted(set(renames) - {*(input_names or ()), *(output_names or ())}):
+        inputs, outputs = _options.items_of(options.get("inputs")), _options.items_of(options.get("outputs"))
+        if unknown := sorted(set(renames) - {*inputs, *outputs}):
             raise ValueError(f"tensors_to_rename has {unknown}, which are not in input_names or output_names")
-        flags += _list_flag("--rename-inputs", [renames.get(old, old) for old in input_names or ()])
-        flags += _list_flag("--rename-outputs", [renames.get(old, old) for old in output_names or ()])
+        options = _with_arguments(
+            options,
+            rename_inputs=[renames.get(old, old) for old in inputs],
+            rename_outputs=[renames.get(old, old) for old in outputs],
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.pb")
         path.write_bytes(graph_def.SerializeToString())
-        return _convert([f"--graphdef={path}", *flags, *_list_flag("--graph-name", name)], opset, options)
+        return _convert(f"--graphdef={path}", opset, _with_shapes(options))
 
 
 def from_tflite(
-    tflite_path: str | os.PathLike[str],
+    tflite_path: AnyPath,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     opset: int | None = None,
     **options: Unpack[Options],
 ) -> Converted:
     """Converts a .tflite file. It needs no TensorFlow."""
-    _check(options)
-    flags = _selection_flags(input_names, output_names, options)
-    return _convert([f"--tflite={os.fspath(tflite_path)}", *flags], opset, options)
+    return _from_path(f"--tflite={os.fspath(tflite_path)}", input_names, output_names, opset, options)
 
 
-def _check(options: Options) -> None:
-    for key, value in options.items():
-        if key not in Options.__annotations__:
-            raise TypeError(f"unexpected keyword argument {key!r}")
-        if key in ("custom_op_handlers", "custom_rewriter", "optimizers") and value:
-            raise NotImplementedError(f"{key} works on tf2onnx's own graph; use custom_ops, or the C++ API's handlers")
+def from_saved_model(
+    path: AnyPath,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    opset: int | None = None,
+    **options: Unpack[Options],
+) -> Converted:
+    """Converts a SavedModel's folder, or an archive of one. It needs no TensorFlow."""
+    return _from_path(f"--saved-model={os.fspath(path)}", input_names, output_names, opset, options)
 
 
-def _list_flag(flag: str, items: Sequence[str] | None) -> list[str]:
-    return [f"{flag}={items if isinstance(items, str) else ','.join(items)}"] if items else []
+def from_file(
+    path: AnyPath,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    opset: int | None = None,
+    **options: Unpack[Options],
+) -> Converted:
+    """Converts a file or a folder of any format that the command reads. It needs no TensorFlow."""
+    name = os.fspath(path)
+    return _from_path(f"./{name}" if name.startswith("-") else name, input_names, output_names, opset, options)
 
 
-def _selection_flags(inputs: Sequence[str] | None, outputs: Sequence[str] | None, options: Options) -> list[str]:
-    shapes = options.get("shape_override") or {}
+def _from_path(model: str, inputs: Names, outputs: Names, opset: int | None, options: Options) -> Converted:
+    _options.check(options)
+    return _convert(model, opset, _with_shapes(_with_arguments(options, inputs=inputs, outputs=outputs)))
+
+
+def _with_arguments(options: Options, **arguments: Unpack[Options]) -> Options:
+    """Adds the options that a function also takes under tf2onnx's names."""
+    merged: dict[str, Any] = {**options}
+    for key, value in arguments.items():
+        if value and merged.get(key):
+            raise TypeError(f"give {key} or tf2onnx's argument for it, not both")
+        merged[key] = value or merged.get(key)
+    return cast("Options", merged)
+
+
+def _with_shapes(options: Options) -> Options:
+    inputs, shapes = _options.items_of(options.get("inputs")), options.get("shape_override") or {}
     if inputs and (unknown := sorted(set(shapes) - set(inputs))):
-        raise ValueError(f"shape_override has {unknown}, which are not among the inputs {list(inputs)}")
+        raise ValueError(f"shape_override has {unknown}, which are not among the inputs {inputs}")
     specs = [
         f"{name}[{','.join(str(-1 if size is None else size) for size in shapes[name])}]" if name in shapes else name
         for name in inputs or shapes
     ]
-    return _list_flag("--inputs", specs) + _list_flag("--outputs", outputs)
+    return {**options, "inputs": specs}
+
+
+def _saved_names(given: Names, names: Mapping[str, str]) -> list[str]:
+    """Respells "x", "x:0" or "x[-1,3]" with the name under which x was saved. Other names are left alone."""
+    saved = {f"{name}:0": key for key, name in names.items()} | {name: key for key, name in names.items()}
+    parts = (item.partition("[") for item in _options.items_of(given))
+    return [saved.get(name, name) + bracket + rest for name, bracket, rest in parts]
 
 
 def _from_traced(traced: Any, opset: int | None, options: Options) -> Converted:
     with tempfile.TemporaryDirectory() as folder:
-        # Parsed inputs are named after features or after the saved inputs, so they cannot be renamed by position.
+        # Some parsed inputs get a name that is made from the saved input's.
         traced.keeps_names = bool(options.get("parsed_inputs"))
         inputs, outputs = traced.save(folder, options.get("shape_override") or {})
-        flags = _list_flag("--rename-outputs", outputs)
-        flags += [] if traced.keeps_names else _list_flag("--rename-inputs", inputs)
         options = options.copy()
-        # tf2onnx also knows an input "x" as the tensor "x:0".
-        options["inputs_as_nchw"] = [
-            name if name in inputs else name.removesuffix(":0") for name in options.get("inputs_as_nchw") or ()
-        ]
-        return _convert([f"--saved-model={folder}", *flags], opset, options)
+        options["inputs"] = _saved_names(options.get("inputs"), inputs)
+        options["outputs"] = _saved_names(options.get("outputs"), outputs)
+        options["inputs_as_nchw"] = _saved_names(options.get("inputs_as_nchw"), inputs)
+        options["outputs_as_nchw"] = _saved_names(options.get("outputs_as_nchw"), outputs)
+
+        # Renaming goes by position, and state or a cut changes which inputs and outputs there are.
+        model = f"--saved-model={folder}"
+        selection = _options.flags({key: options.get(key) for key in _SELECTING})
+        (found,) = json.loads(_command.run(["inspect", model, "--json", "--no-optimize", *selection]))["signatures"]
+        if options.get("use_graph_names"):
+            inputs = {f"{key}:0": f"{name}:0" for key, name in inputs.items()}
+        if not options.get("rename_inputs"):
+            options["rename_inputs"] = [inputs.get(port["name"], port["name"]) for port in found["inputs"]]
+        if not options.get("rename_outputs"):
+            options["rename_outputs"] = [outputs.get(port["name"], port["name"]) for port in found["outputs"]]
+        return _convert(model, opset, options)
 
 
-def _convert(flags: list[str], opset: int | None, options: Options) -> Converted:
+def _identity(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_ctime_ns) if path.exists() else None
+
+
+def _write(model: str, path: Path, opset: int | None, options: Options) -> None:
+    before = _identity(path)
+    flags = _options.flags({**options, "opset": opset, "output": path})
+    try:
+        _command.run(["convert", model, *flags], echoes=_options.prints(options))
+    except _command.ConversionError as error:
+        if not (options.get("continue_on_error") and error.exit_code == 1 and _identity(path) != before):
+            raise
+        warnings.warn(str(error), _command.ConversionWarning, stacklevel=2)
+
+
+def _convert(model: str, opset: int | None, options: Options) -> Converted:
+    """`model` is the command's argument that names it."""
     import onnx
 
-    custom_ops = [f"{op}:{domain}" if domain else op for op, domain in (options.get("custom_ops") or {}).items()]
-    flags = [
-        *flags,
-        *([] if opset is None else [f"--opset={opset}"]),
-        *_list_flag("--custom-ops", custom_ops),
-        *_list_flag("--extra-opset", [f"{each.domain}:{each.version}" for each in options.get("extra_opset") or ()]),
-        *_list_flag("--inputs-as-nchw", options.get("inputs_as_nchw")),
-        *_list_flag("--outputs-as-nchw", options.get("outputs_as_nchw")),
-        *_list_flag("--target", options.get("target")),
-        *(["--parsed-inputs"] if options.get("parsed_inputs") else []),
-    ]
     output_path = options.get("output_path")
     if output_path:
         Path(output_path).parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         if not options.get("large_model"):
             path = Path(output_path or Path(folder, "model.onnx"))
-            _command.run(["convert", *flags, f"--output={path}"])
+            _write(model, path, opset, options)
             return onnx.load(path, format="protobuf"), None
         # tf2onnx writes a zip whatever the file is called. The command goes by the name, and writes through a link.
         path = Path(folder, "model.zip")
         if output_path:
             path.symlink_to(Path(output_path).absolute())
-        _command.run(["convert", *flags, "--large-model", f"--output={path}"])
+        _write(model, path, opset, options)
         with zipfile.ZipFile(path) as archive:
             entries = {name: archive.read(name) for name in archive.namelist()}
         return onnx.load_from_string(entries.pop(_ZIPPED_MODEL)), ExternalTensorStorage(entries)

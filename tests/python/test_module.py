@@ -1,6 +1,8 @@
 """The tf2onnx_cpp module's conversion functions."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -16,7 +18,8 @@ import tf_keras
 
 import tf2onnx_cpp
 from harness import ROOT, compare, run_cli
-from harness.cli_models import EXAMPLE
+from harness.cli_models import EXAMPLE, KERNEL, save_graph, save_product
+from tf2onnx_cpp.convert import Options
 
 X = np.random.default_rng(0).random((2, 4), np.float32)
 
@@ -157,3 +160,86 @@ def test_the_output_cannot_replace_the_source(large_model, tmp_path):
     with pytest.raises(tf2onnx_cpp.ConversionError, match="same file") as failure:
         tf2onnx_cpp.from_tflite(path, output_path=path, large_model=large_model)
     assert (failure.value.exit_code, path.read_bytes()) == (2, contents)
+
+
+def test_every_flag_of_convert_is_a_keyword():
+    section = run_cli(["manual", "man"]).stdout.partition(".SS convert\n")[2].partition(".SS ")[0]
+    spellings = [
+        {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", line.replace("\\-", "-"))}
+        for line in re.findall(r"^\.TP\n(.*)", section, re.MULTILINE)
+    ]
+    # The functions' own arguments.
+    arguments = {"saved_model", "graphdef", "checkpoint", "tflite", "tfjs", "keras", "opset", "output"}
+    keywords = set(Options.__annotations__)
+    assert [names for names in spellings if names and not names & (keywords | arguments)] == []
+    tf2onnx_only = {"output_path", "shape_override", "custom_op_handlers", "custom_rewriter", "optimizers"}
+    assert keywords - set().union(*spellings) == tf2onnx_only
+
+
+def test_files_convert_without_tensorflow(tmp_path):
+    program = f"""if True:
+        import sys
+        sys.modules["tensorflow"] = None
+        import tf2onnx_cpp
+        model, _ = tf2onnx_cpp.from_saved_model({str(EXAMPLE)!r}, opset=13, tag=["serve"], jobs=1)
+        assert model == tf2onnx_cpp.from_file({str(EXAMPLE)!r}, opset=13, output_path="python.onnx")[0]
+    """
+    subprocess.check_call(
+        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | {"PYTHONPATH": ROOT / "python"}
+    )
+    run_cli(["convert", EXAMPLE, "--opset", 13, "-o", tmp_path / "command.onnx"])
+    assert (tmp_path / "python.onnx").read_bytes() == (tmp_path / "command.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"fp16": True, "no_optimize": False, "jobs": 0, "target": None}, "--fp16"),
+        ({"quantize": "int8", "target": "generic"}, "--quantize int8 --target generic"),
+        ({"dim_names": {"x:0": ["batch", None]}, "rename_outputs": ["z"]}, "--dim-names x:0[batch] --rename-outputs z"),
+        ({"inputs": "x:0[2,64]", "outputs": ["y:0"], "graph_name": "g"}, "--inputs x:0[2,64] --graph-name g"),
+        ({"shape_override": {"x:0": [2, None]}, "no_optimize": 1}, "--inputs x:0[2,-1] --no-optimize"),
+        ({"custom_ops": {"MatMul": "my"}, "extra_opset": {"my": 2}}, "--custom-ops MatMul:my --extra-opset my:2"),
+        ({"custom_ops": {"MatMul": None}}, "--custom-ops MatMul"),
+    ],
+)
+def test_keywords_mean_what_the_flags_do(options, flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = save_product(tmp_path / "-model.pb")
+    assert run_cli(["convert", source, *flags.split(), "-o", "command.onnx"]).returncode == 0
+    assert tf2onnx_cpp.from_file(source.name, **options)[0] == onnx.load("command.onnx")
+
+
+def test_verification_and_reports(tmp_path, capsys):
+    source = save_product(tmp_path / "model.pb")
+    tf2onnx_cpp.from_file(source, verify=True, report=tmp_path / "report.json")
+    assert "verified in ONNX Runtime" in capsys.readouterr().out
+    assert json.loads((tmp_path / "report.json").read_text())["exit_code"] == 0
+    np.savez(tmp_path / "wrong.npz", **{"x:0": np.ones([1, len(KERNEL)], np.float32), "y:0": 0 * KERNEL[:1]})
+    with pytest.raises(tf2onnx_cpp.ConversionError) as failure:
+        tf2onnx_cpp.from_file(source, verify=tmp_path / "wrong.npz")
+    assert failure.value.exit_code == 5
+    with pytest.raises(TypeError, match="not both"):
+        tf2onnx_cpp.from_file(source, ["x:0"], inputs=["x:0"])
+
+
+def test_continue_on_error_warns_and_returns_the_model(tmp_path):
+    source = save_graph(tmp_path / "model.pb", tf.math.special.spence, x=[2])
+    with pytest.warns(tf2onnx_cpp.ConversionWarning, match="Spence"):
+        proto, _ = tf2onnx_cpp.from_file(source, continue_on_error=True)
+    assert proto.graph.node[0].op_type == "Spence"
+
+
+def test_state_and_cuts_of_a_traced_function():
+    total = tf.Variable([1.0], name="total")
+
+    def function(x, Other):  # TensorFlow does not keep the case of a name.
+        return {"sum": total.assign_add(x), "other": -Other}
+
+    specs = [tf.TensorSpec([1], name="x"), tf.TensorSpec([1], name="Other")]
+    proto, _ = tf2onnx_cpp.from_function(function, specs)
+    *inputs, state = names(proto.graph.input)
+    assert inputs == ["x", "Other"]
+    assert run(proto, {"x": X[0, :1], "Other": X[1, :1], state: X[0, :1]})["sum"] == 2 * X[0, 0]
+    proto, _ = tf2onnx_cpp.from_function(function, specs, outputs=["sum"], reset_state=True, rename_outputs=["result"])
+    assert run(proto, {"x": X[0, :1]}) == {"result": 1 + X[0, 0]}
