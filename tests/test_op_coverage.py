@@ -1,6 +1,7 @@
 import json
+import re
 
-from harness import run_cli
+from harness import ROOT, run_cli
 
 
 def test_every_registered_op_has_a_differential_test(tested_ops):
@@ -12,3 +13,15 @@ def test_every_registered_op_has_a_differential_test(tested_ops):
     registered |= {f"tflite.{name}" for name in listing["tflite_ops"]}
     untested = sorted(registered - tested_ops)
     assert not untested, f"no passing check holds these ops: {' '.join(untested)}"
+
+
+def test_every_op_that_the_interpreter_names_is_listed():
+    known = set(re.findall(r'^"(\w+)', (ROOT / "src/tf/op_defs.inc").read_text(), re.MULTILINE))
+    source = "".join(path.read_text() for path in (ROOT / "src/tf").glob("*.cc"))
+    named = {name + version for name in re.findall(r'"(\w+)"', source) for version in ("", "V2")} & known
+    # Named only to be refused.
+    named -= {"CountUpTo", "ScatterDiv", "ScatterMul", "ScatterNdNonAliasingAdd"}
+    listed = {op["name"] for op in json.loads(run_cli(["ops", "--json"]).stdout)["ops"]}
+    assert {"_SwitchN", "BatchDataset", "VarHandleOp"} <= named
+    assert named - listed == set()
+    assert listed <= set(re.findall(r"`([^`]+)`", run_cli(["ops", "--markdown"]).stdout))

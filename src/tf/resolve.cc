@@ -14,7 +14,7 @@ namespace {
 // An unknown op has as many outputs as are read, up to this many.
 constexpr int kMostUnknownOutputs = 4096;
 
-StepKind KindOfOp(std::string_view op) {
+const absl::flat_hash_map<std::string_view, StepKind>& StructuralKinds() {
   using enum StepKind;
   static const absl::flat_hash_map<std::string_view, StepKind> kKinds = {
       {"Const", kConstant},
@@ -49,8 +49,12 @@ StepKind KindOfOp(std::string_view op) {
       {"RefNextIteration", kNextIteration},
       {"LoopCond", kLoopCond},
   };
-  const auto found = kKinds.find(op);
-  return found == kKinds.end() ? kOp : found->second;
+  return kKinds;
+}
+
+StepKind KindOfOp(std::string_view op) {
+  const auto found = StructuralKinds().find(op);
+  return found == StructuralKinds().end() ? StepKind::kOp : found->second;
 }
 
 size_t FewestInputs(const Step& step) {
@@ -341,6 +345,12 @@ std::optional<std::vector<DType>> OutputTypesOf(const GraphDef& graph, const Nod
   std::vector<DType> types;
   for (const ArgDef& result : callee->results) types.push_back(result.dtype);
   return types;
+}
+
+std::vector<std::string> StructuralOps() {
+  std::vector<std::string> ops;
+  for (const auto& [op, kind] : StructuralKinds()) ops.emplace_back(op);
+  return ops;
 }
 
 bool EndsInputPipeline(std::string_view op) {

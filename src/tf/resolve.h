@@ -55,6 +55,9 @@ std::optional<std::vector<DType>> OutputTypesOf(const GraphDef& graph, const Nod
 // Old graphs write an unknown shape as a scalar's.
 inline bool HasLegacyShapes(const GraphDef& graph) { return graph.producer_version <= 21; }
 
+// Constants, identities, calls and control flow: the ops that make up a plan's structure. In no order.
+std::vector<std::string> StructuralOps();
+
 // Whether the op takes the next element from an iterator or a queue.
 bool EndsInputPipeline(std::string_view op);
 

@@ -42,7 +42,7 @@ Resource& StatefulOp::Target(Resource::Kind kind) const {
   return *resource;
 }
 
-const StatefulHandler* FindStatefulHandler(std::string_view op) {
+const StatefulHandlers& AllStatefulHandlers() {
   static const StatefulHandlers kHandlers = [] {
     StatefulHandlers handlers;
     AddVariableOps(handlers);
@@ -51,8 +51,12 @@ const StatefulHandler* FindStatefulHandler(std::string_view op) {
     AddDatasetOps(handlers);
     return handlers;
   }();
-  const auto found = kHandlers.find(op);
-  return found == kHandlers.end() ? nullptr : &found->second;
+  return kHandlers;
+}
+
+const StatefulHandler* FindStatefulHandler(std::string_view op) {
+  const auto found = AllStatefulHandlers().find(op);
+  return found == AllStatefulHandlers().end() ? nullptr : &found->second;
 }
 
 }  // namespace tf2onnx::tf

@@ -55,6 +55,7 @@ struct StatefulOp {
 using StatefulHandler = std::function<Values(const StatefulOp&)>;
 using StatefulHandlers = absl::flat_hash_map<std::string, StatefulHandler>;
 
+const StatefulHandlers& AllStatefulHandlers();
 // Null for other ops.
 const StatefulHandler* FindStatefulHandler(std::string_view op);
 

@@ -191,3 +191,39 @@ def test_writes_whose_order_or_number_is_open_are_refused():
     refused(in_map, f32(N), match="writes to a variable", saved_model=True)
     refused(behind_a_shuffle, f32(N), match="comes from ShuffleDataset", saved_model=True)
     refused(under_a_filter, f32(N), match="changes while the dataset may be in use", saved_model=True)
+
+
+@pytest.mark.parametrize("version", ["", "V2"])
+def test_first_versions_of_ops(version):
+    raw = tf.raw_ops
+    rows = {"output_types": [tf.float32], "output_shapes": [[3]]}
+    batches = {"output_types": [tf.float32], "output_shapes": [[None, 3]]}
+    nested = {"output_types": [tf.float32], "output_shapes": [[None, None, 3]]}
+
+    def fn(x):
+        sine = tf.function(tf.sin).get_concrete_function(tf.TensorSpec([3]))
+        dataset = raw.TensorSliceDataset(components=[x], output_shapes=[[3]])
+        dataset = raw.ParallelMapDataset(
+            input_dataset=dataset, other_arguments=[], num_parallel_calls=2, f=sine, **rows
+        )
+        dataset = raw.CacheDataset(input_dataset=dataset, filename="", **rows)
+        dataset = raw.BatchDataset(input_dataset=dataset, batch_size=1, **batches)
+        dataset = raw.PaddedBatchDataset(
+            input_dataset=dataset,
+            batch_size=2,
+            padded_shapes=[np.int64([2, 3])],
+            padding_values=[0.0],
+            output_shapes=nested["output_shapes"],
+        )
+        iterator, deleter = raw.AnonymousIteratorV2(**nested) if version else (raw.AnonymousIterator(**nested), None)
+        raw.MakeIterator(dataset=dataset, iterator=iterator)
+        element = raw.IteratorGetNext(iterator=iterator, **nested)
+        if version:
+            raw.DeleteIterator(handle=iterator, deleter=deleter)
+        return element
+
+    # TensorFlow can no longer run BatchDataset.
+    def reference(x):
+        return next(iter(slices(x).map(tf.sin).cache().batch(1).padded_batch(2, [2, 3])))
+
+    check(fn, f32(N, 3), reference=reference)

@@ -1,5 +1,7 @@
 """Calls, ops without a value, and the nodes that become a model's inputs."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -96,9 +98,18 @@ def from_synchronous_iterator():
     return tf.raw_ops.IteratorGetNextSync(iterator=iterator, **elements)
 
 
-def from_old_queue(op, **count):
+def from_handle(make):
+    elements = {"output_types": [tf.float32] * 2, "output_shapes": [[None, 3]] * 2}
+    return tf.raw_ops.IteratorGetNext(iterator=make(elements), **elements)
+
+
+def from_one_shot_iterator():
+    return v1.data.make_one_shot_iterator(v1.data.Dataset.from_tensors((tf.ones([3]), tf.ones([3])))).get_next()
+
+
+def from_old_queue(op, kind=tf.raw_ops.FIFOQueue, **count):
     types = [tf.float32] * 2
-    return op(handle=tf.raw_ops.FIFOQueue(component_types=types, shapes=[[3], [3]]), component_types=types, **count)
+    return op(handle=kind(component_types=types, shapes=[[3], [3]]), component_types=types, **count)
 
 
 def queue():
@@ -116,6 +127,16 @@ def queue():
         (lambda: from_old_queue(tf.raw_ops.QueueDequeue), [3]),
         (lambda: from_old_queue(tf.raw_ops.QueueDequeueMany, n=2), [2, 3]),
         (lambda: from_old_queue(tf.raw_ops.QueueDequeueUpTo, n=9), [N, 3]),
+        (from_one_shot_iterator, [3]),
+        (lambda: from_handle(lambda types: tf.raw_ops.Iterator(shared_name="", container="", **types)), [N, 3]),
+        (lambda: from_handle(lambda types: tf.raw_ops.IteratorFromStringHandle(string_handle="", **types)), [N, 3]),
+        (lambda: from_handle(lambda types: tf.raw_ops.IteratorFromStringHandleV2(string_handle="", **types)), [N, 3]),
+        *(
+            (functools.partial(from_old_queue, getattr(tf.raw_ops, "QueueDequeue" + version), kind), [3])
+            for name in ("PaddingFIFOQueue", "RandomShuffleQueue", "PriorityQueue")
+            for version in ("", "V2")
+            for kind in [getattr(tf.raw_ops, name + version)]
+        ),
     ],
 )
 def test_input_pipeline_becomes_inputs(tmp_path, source, dims):

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from harness import Dim, N, check, check_keras, i32, i64, refused, string
+from harness import Dim, N, check, check_keras, check_v1, i32, i64, refused, string
 
 E = Dim("E", 5, 0, 1)
 WORDS, NUMBERS = ["a", "", "two words"], np.int64([3, -1, 2**40])
@@ -92,3 +92,16 @@ def test_export_leaves_a_table_unchanged():
 
     check(look_up, i64(N, choices=[*NUMBERS, 0]), track=[table])
     refused(lambda x: table.export()[0] + x, i64(), match="order that TensorFlow does not define")
+
+
+def test_export_of_a_table_behind_a_reference():
+    def look_up(x):
+        table = tf.raw_ops.HashTable(key_dtype=tf.int64, value_dtype=tf.int64)
+        fill = tf.raw_ops.InitializeTable(table_handle=table, keys=np.int64([1, 2]), values=np.int64([5, 7]))
+        tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, fill)
+        with tf.control_dependencies(
+            tf.raw_ops.LookupTableExport(table_handle=table, Tkeys=tf.int64, Tvalues=tf.int64)
+        ):
+            return tf.raw_ops.LookupTableFind(table_handle=table, keys=x, default_value=np.int64(0))
+
+    check_v1(look_up, i64(N, lo=0, hi=4))

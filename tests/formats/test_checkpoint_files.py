@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from harness import record_ops
+from harness.cli_models import save_checkpoints
+
 v1 = tf.compat.v1
 X = np.random.default_rng(0).normal(size=[2, 9000]).astype(np.float32)
 ENDS = ["--inputs", "x:0", "--outputs", "y:0"]
@@ -77,3 +80,19 @@ def test_weights_without_a_graph(tmp_path, rejects):
 def test_v1_format(tmp_path, rejects):
     train(tmp_path / "run", [1], write_version=v1.train.SaverDef.V1)
     rejects(["--checkpoint", tmp_path / "run/ckpt-1", *ENDS], "V1 format", code=1)
+
+
+@pytest.mark.parametrize("op", ["Restore", "RestoreSlice"])
+def test_restore_ops_of_the_first_savers(op, tmp_path, converts):
+    """They read one key each. TensorFlow's kernels for them know only the V1 format, but the graph means the same."""
+    save_checkpoints(tmp_path, [3])
+    meta = tf.compat.v1.MetaGraphDef.FromString((tmp_path / "ckpt-3.meta").read_bytes())
+    nodes = {node.name: node for node in meta.graph_def.node}
+    restore = nodes["save/RestoreV2"]
+    for name in restore.input[1:]:
+        nodes[name].attr["value"].tensor.tensor_shape.Clear()
+    restore.op, restore.attr["dt"].type = op, restore.attr.pop("dtypes").list.type[0]
+    del restore.input[2 if op == "Restore" else 3 :]
+    (tmp_path / "ckpt-3.meta").write_bytes(meta.SerializeToString())
+    converts([tmp_path, "--outputs", "y:0"], {"x:0": np.float32([1, 2])}, {"y:0": np.float32([3, 6])})
+    record_ops([op])

@@ -7,6 +7,8 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.grappler import tf_optimizer
 
+from harness import record_ops
+
 WEIGHTS = tf.Variable([1.0, 2.0, 3.0])
 TABLE = tf.Variable(np.arange(12, dtype=np.float32).reshape(4, 3))
 INPUTS = [np.float32(x) for x in ([1, 2, 3], [1, -2, 3], [-1, 2, 3], [-1, -2, 3])]
@@ -60,3 +62,4 @@ def test_frozen_function(tmp_path, converts, model, form):
     for x in INPUTS:
         converts([tmp_path / "graph.pb", "--outputs", "Identity"], {"x:0": x}, {"Identity:0": model(tf.constant(x))})
     converts([tmp_path / "graph.pb"], {"x:0": x}, {"Identity:0": model(tf.constant(x))})
+    record_ops(graph)

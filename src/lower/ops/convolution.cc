@@ -176,8 +176,9 @@ Values FusedPadConv(OpContext& op) {
 }  // namespace
 
 void RegisterConvolutionOps(Registry& registry) {
-  const std::string groups = "Where a depth is unknown, an If tells at run time whether the convolution is grouped.";
-  const std::string transposed = "Where a depth is unknown, it is ungrouped, like TensorFlow's CPU kernel.";
+  const std::string groups =
+      "If the number of channels is unknown, an If tells at run time whether the convolution is grouped.";
+  const std::string transposed = "If the number of channels is unknown, it is ungrouped, like TensorFlow's CPU kernel.";
   registry.Add({"Conv", "Conv3D"}, Conv).Limits(groups);
   registry.Add("Conv2D", WithoutUnitAxis(Conv)).Limits(groups);
   registry.Add("DepthwiseConv2dNative", WithoutUnitAxis(DepthwiseConv));

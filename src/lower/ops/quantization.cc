@@ -276,8 +276,7 @@ Values Dequantize(OpContext& op) {
 
 void RegisterQuantizationOps(Registry& registry) {
   const std::string linear = "With a constant range and up to 8 bits, it becomes QuantizeLinear and DequantizeLinear.";
-  const std::string ties =
-      " Ties round as in TensorFlow up to the first trained layer, and to the even level after it.";
+  const std::string ties = " Ties round as in TensorFlow up to the first layer with weights, and to even after it.";
   const std::string fused = " An integer kernel that a runtime puts between two pairs may be off by one level.";
   registry.Add({"FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"}, FakeQuant).Limits(linear + ties + fused);
   registry.Add("FakeQuantWithMinMaxVarsPerChannel", FakeQuant)

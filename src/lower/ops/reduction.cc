@@ -243,7 +243,7 @@ void RegisterReductionOps(Registry& registry) {
   registry.Add({"ArgMax", "ArgMin"}, ArgMaxOrMin);
   registry.Add("Cumsum", Cumsum);
   registry.Add("Cumprod", InFloat32(Cumprod))
-      .Limits("Factors are grouped differently, which matters only if a run of them overflows.");
+      .Limits("The factors are multiplied in another order, which matters only if a partial product overflows.");
   registry.Add("CumulativeLogsumexp", InFloat32(CumulativeLogsumexp));
   registry.Add("stablehlo.cumulative_max", [](OpContext& op) {
     return Scan(op, -kInfinity, [](Builder& b, Value* x, Value* y) { return b.Max(x, y); });

@@ -1,15 +1,16 @@
 #include "lower/registry.h"
+#include "tf/stateful_ops.h"
 #include "tf/trace.h"
 
-// The ops that tf/normalize.h resolves, so that they never reach a handler.
+// The ops that tf/normalize.h resolves, so that they never reach a handler. Those in the interpreter's tables are
+// listed without being named here, unless they have limits.
 
 namespace tf2onnx {
 
 void RegisterResolvedOnImportOps(Registry& registry) {
   registry.Add(tf::kRefusedOp, [](OpContext& op) -> Values { Refuse(op.String("reason")); }).AnyType();
 
-  registry.AddResolvedOnImport(
-      {"Const", "HostConst", "Identity", "IdentityN", "RefIdentity", "NoOp", "Placeholder", "PlaceholderV2"});
+  registry.AddResolvedOnImport({"Placeholder", "PlaceholderV2"});
   registry.AddResolvedOnImport({"FusedDepthwiseConv2dNative"}, "TF.js's name for `_FusedDepthwiseConv2dNative`.");
   registry.AddResolvedOnImport({"Assert", "Print", "PrintV2"}, "Dropped: the model neither checks nor prints.");
   registry.AddResolvedOnImport({"PlaceholderWithDefault"}, "Takes its default value unless it is named as an input.");
@@ -17,25 +18,21 @@ void RegisterResolvedOnImportOps(Registry& registry) {
                                "Recursion is refused.");
   registry.AddResolvedOnImport({"XlaCallModule"}, "See [JAX](jax.md).");
   registry.AddResolvedOnImport({"XlaVariadicReduceV2", "XlaVariadicSort"}, "The function must be elementwise.");
-  registry.AddResolvedOnImport({"IteratorV2", "FIFOQueue", "FIFOQueueV2", "QueueDequeue", "QueueDequeueV2",
-                                "QueueDequeueMany", "QueueDequeueManyV2", "QueueDequeueUpTo", "QueueDequeueUpToV2"},
-                               "The elements become inputs of the model. Refused inside functions and loops.");
-  registry.AddResolvedOnImport({"TensorSliceDataset", "TensorDataset",        "RangeDataset",
-                                "PrefetchDataset",    "OptionsDataset",       "RewriteDataset",
-                                "CacheDatasetV2",     "MapDataset",           "ParallelMapDatasetV2",
-                                "BatchDatasetV2",     "ParallelBatchDataset", "PaddedBatchDatasetV2",
-                                "MapAndBatchDataset", "ScanDataset",          "FilterDataset",
-                                "TakeWhileDataset",   "TakeDataset",          "SkipDataset",
-                                "RepeatDataset",      "ZipDataset",           "ConcatenateDataset",
-                                "UnbatchDataset",     "FlatMapDataset",       "DatasetToSingleElement",
-                                "ReduceDataset",      "DatasetCardinality",   "AnonymousIteratorV3",
-                                "MakeIterator",       "IteratorGetNext",      "IteratorGetNextAsOptional",
-                                "IteratorGetNextSync"},
-                               "See [Datasets](state-and-control-flow.md#datasets).");
+  // The graph is cut where an element is taken, so nothing reads these.
+  const std::string pipeline = "The elements become inputs of the model. Refused inside functions and loops.";
+  registry.AddResolvedOnImport(
+      {"Iterator", "IteratorV2", "OneShotIterator", "IteratorFromStringHandle", "IteratorFromStringHandleV2"},
+      pipeline);
+  for (const char* op : {"FIFOQueue", "PaddingFIFOQueue", "PriorityQueue", "RandomShuffleQueue", "QueueDequeue",
+                         "QueueDequeueMany", "QueueDequeueUpTo"}) {
+    registry.AddResolvedOnImport({op, absl::StrCat(op, "V2")}, pipeline);
+  }
+  tf::StatefulHandlers datasets;
+  tf::AddDatasetOps(datasets);
+  for (const auto& [op, handler] : datasets) {
+    registry.AddResolvedOnImport({op}, "See [Datasets](state-and-control-flow.md#datasets).");
+  }
 
-  registry.AddResolvedOnImport({"VarHandleOp", "Variable", "VariableV2", "RestoreV2", "VarIsInitializedOp",
-                                "IsVariableInitialized", "DisableCopyOnRead", "ReadVariableOp", "ResourceGather",
-                                "ResourceGatherNd", "VariableShape"});
   const std::string state = "State that an output depends on becomes an input and an output.";
   registry.AddResolvedOnImport({"Assign", "AssignAdd", "AssignSub", "AssignVariableOp", "AssignAddVariableOp",
                                 "AssignSubVariableOp", "StridedSliceAssign", "ResourceStridedSliceAssign"},
@@ -46,16 +43,11 @@ void RegisterResolvedOnImportOps(Registry& registry) {
   }
   registry.AddResolvedOnImport({"RngReadAndSkip"}, "Only the Philox generator.");
 
-  registry.AddResolvedOnImport({"Switch", "RefSwitch", "Merge", "RefMerge"},
-                               "A Merge must join the two sides of one predicate.");
-  registry.AddResolvedOnImport(
-      {"Enter", "Exit", "NextIteration", "LoopCond", "RefEnter", "RefExit", "RefNextIteration"});
-  registry.AddResolvedOnImport({"TensorArrayV3", "TensorArraySizeV3", "TensorArrayReadV3", "TensorArrayWriteV3",
-                                "TensorArrayScatterV3", "TensorArrayGatherV3", "TensorArraySplitV3",
-                                "TensorArrayConcatV3", "TensorArrayCloseV3"});
+  registry.AddResolvedOnImport({"Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"},
+                               "A Merge must join the branches of one predicate.");
 
-  registry.AddResolvedOnImport(
-      {"HashTable", "InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2"});
+  registry.AddResolvedOnImport({"LookupTableExport", "LookupTableExportV2"},
+                               "Reading the results is refused, as TensorFlow defines no order for the entries.");
   registry.AddResolvedOnImport({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"},
                                "The file must be an asset of the SavedModel.");
   registry.AddResolvedOnImport(

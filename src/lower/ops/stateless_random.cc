@@ -229,7 +229,7 @@ Handler Stateless(Value* (*draw)(const OpContext&), std::string_view stateful_op
 void RegisterStatelessRandomOps(Registry& registry) {
   const std::string limits =
       "Gives TensorFlow's numbers with the Philox algorithm, and refuses ThreeFry and a fixed seed under XLA. "
-      "A seed that is new on every run, "
+      "A seed that changes on every run, "
       "from a seed generator or a stateful random op, gives other numbers of the same distribution.";
   registry.Add({"StatelessRandomUniform", "StatelessRandomUniformV2"}, Stateless(Uniform, "RandomUniform"))
       .Limits(limits);

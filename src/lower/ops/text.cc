@@ -162,7 +162,8 @@ Values StringNGrams(OpContext& op) {
 void RegisterTextOps(Registry& registry) {
   registry.Add("StringToNumber", StringToNumber)
       .Limits(
-          "Text that is no number may not be reported. A number too large or too small for a normal float64 fails at "
+          "A string that is not a number may not raise an error. A number too large or too small for a normal float64 "
+          "fails at "
           "run time.");
   registry.Add("StringJoin", StringJoin).Since(20);
   registry.Add("ReduceJoin", ReduceJoin).Since(20);

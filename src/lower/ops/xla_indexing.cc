@@ -203,7 +203,7 @@ Combine CombinerOf(const OpContext& op) {
                                                            {"maximum", Combine::kMax},
                                                            {"minimum", Combine::kMin}};
   if (!combiners.contains(op.String("combiner")))
-    Refuse("its function does not replace, add, multiply or take an extreme");
+    Refuse("its function is no replacement, sum, product, minimum or maximum");
   return combiners.at(op.String("combiner"));
 }
 
@@ -224,7 +224,7 @@ Values Scatter(OpContext& op) {
 Values ComplexScatter(OpContext& op) {
   Builder& b = op.builder();
   const Combine combine = CombinerOf(op);
-  if (combine == Combine::kMax || combine == Combine::kMin) Refuse("complex numbers have no extremes");
+  if (combine == Combine::kMax || combine == Combine::kMin) Refuse("complex numbers have no minimum or maximum");
   if (IsComplex(op.Input(1)->dtype())) Refuse("an index is complex");
   const Targets targets(op, InputParts(op, 0).re, InputParts(op, 2).re);
   Parts table = EachPart(InputParts(op, 0), [&](Value* x) { return targets.Table(x); });
@@ -264,7 +264,7 @@ void RegisterXlaIndexingOps(Registry& registry) {
   registry.Add("XlaGather", WithUnpackedAxes("stablehlo.gather")).AnyType();
   registry.Add("XlaScatter", WithUnpackedAxes("stablehlo.scatter"))
       .AnyType()
-      .Limits("The function must replace, add, multiply or take an extreme.");
+      .Limits("The function must be a replacement, sum, product, minimum or maximum.");
 }
 
 }  // namespace tf2onnx

@@ -165,7 +165,7 @@ Values ReduceWindow(OpContext& op) {
 
 Values XlaReduceWindow(OpContext& op) {
   if (!tf::IsNeutral(op.Input(1)->constant(), op.String("combiner"))) {
-    Refuse("its function does not add, multiply or take an extreme, or its initial value is not neutral for that");
+    Refuse("its function is no sum, product, minimum or maximum, or its initial value is not the identity of that");
   }
   return ReduceWindow(op);
 }
@@ -212,7 +212,7 @@ Values SelectAndScatter(OpContext& op) {
 void RegisterXlaWindowsOps(Registry& registry) {
   registry.Add("stablehlo.reduce_window", ReduceWindow);
   registry.Add("XlaReduceWindow", XlaReduceWindow)
-      .Limits("The function must add, multiply or take an extreme, from its neutral value.");
+      .Limits("The function must be a sum, product, minimum or maximum, with its identity as the initial value.");
   registry.Add("stablehlo.average_window", AverageWindow);
   registry.Add("stablehlo.select_and_scatter", SelectAndScatter);
   AddMovingOp(

@@ -78,7 +78,7 @@ void DeclareShapesOfSummedImages(Profile& profile) {
 std::vector<Workaround> Guards() {
   return {{.id = "onnxruntime/empty-crop",
            .versions = kEveryRelease,
-           .fault = "Convolutions and pools fail on an image without pixels",
+           .fault = "Convolutions and pools fail if the height or width is 0",
            .remedy = "A Pad before a run of layers and a Slice after it, if the image's size depends on data, "
                      "or a JAX model accepts an image that is too small",
            .pass = GuardEmptyCrops,
@@ -94,7 +94,7 @@ std::vector<Workaround> Guards() {
           RunTimeGroupsWorkaround("onnxruntime/run-time-groups", kEveryRelease),
           {.id = "onnxruntime/nan-in-search",
            .versions = kEveryRelease,
-           .fault = "NaN in the first place wins an ArgMax or ArgMin",
+           .fault = "ArgMax and ArgMin choose a NaN at index 0",
            .remedy = "Where, unless a Softmax comes before",
            .ops = {"ArgMax", "ArgMin"},
            .rule = PassOverNaN,
@@ -103,7 +103,7 @@ std::vector<Workaround> Guards() {
           {.id = "onnxruntime/nan-in-extremum",
            .versions = "1.17",
            .fault = "Max and Min lose a NaN of their second operand",
-           .remedy = "The operands change places if one is constant. A reduction may add its NaN with Clip and Add",
+           .remedy = "The operands are swapped if one is constant. A reduction may add its NaN with Clip and Add",
            .ops = {"Max", "Min"},
            .rule = KeepNaNOfOperand,
            .stage = kBeforeLegalizing,
@@ -116,7 +116,7 @@ std::vector<Workaround> KernelWorkarounds() {
       {.id = "onnxruntime/layer-norm-variance",
        .versions = "1.17 to 1.26",
        .fault = "LayerNormalization is off by 0.03 where a row's mean is 100 times its deviation",
-       .remedy = "ReduceMean and Sub before it, if no learned layer precedes it, or if it reads a sum with an "
+       .remedy = "ReduceMean and Sub before it, if no layer with weights precedes it, or if it reads a sum with an "
                  "activation's result",
        .pass = [](Graph& graph, PassContext& context) { CenterRawInputs("LayerNormalization", graph, context.target); },
        .stage = kBeforeLegalizing},
@@ -129,7 +129,7 @@ std::vector<Workaround> KernelWorkarounds() {
       {.id = "onnxruntime/padding-mask",
        .versions = "1.26 and 1.32",
        .fault = "The transformer optimizer does not fuse attention whose mask gets its axes from one Unsqueeze",
-       .remedy = "Two",
+       .remedy = "Two Unsqueeze nodes",
        .ops = {"Softmax"},
        .rule = UnsqueezeMaskTwice,
        .stage = kAfterLegalizing},
@@ -137,7 +137,8 @@ std::vector<Workaround> KernelWorkarounds() {
       IntegerProductWorkaround("onnxruntime/integer-product", "1.32"),
       {.id = "onnxruntime/sum-of-images",
        .versions = "1.17 to 1.26",
-       .fault = "Two images are reshaped for their sum, which fails on an empty batch, unless their sizes share names",
+       .fault =
+           "Two feature maps are reshaped for their Add, which fails on an empty batch, unless their sizes share names",
        .remedy = "Their shapes are declared",
        .adjust = DeclareShapesOfSummedImages},
       {.id = "onnxruntime/signed-weights",

@@ -246,7 +246,7 @@ std::vector<Workaround> ControlFlowWorkarounds() {
   return {
       {.id = "opencv/loop-without-trips",
        .versions = kVersions,
-       .fault = "A Loop that takes no trip spoils later runs, and gives its stacked outputs no shape",
+       .fault = "A Loop with 0 iterations corrupts later runs, and gives its scan outputs no shape",
        .remedy = "An If around it",
        .pass = SkipLoopsWithoutTrips,
        .stage = kAfterLegalizing},
@@ -279,7 +279,7 @@ std::vector<Workaround> ControlFlowWorkarounds() {
        .stage = kAfterLegalizing},
       {.id = "opencv/nested-capture",
        .versions = kVersions,
-       .fault = "An outer value is overwritten after one trip if only a branch or a loop within the body reads it",
+       .fault = "An outer value is overwritten after one iteration if only a branch or a loop within the body reads it",
        .remedy = "An Identity in the body",
        .ops = {"Loop"},
        .rule = ReadOuterValuesInBody,

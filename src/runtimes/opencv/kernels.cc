@@ -237,7 +237,7 @@ std::vector<Workaround> KernelWorkarounds() {
           {.id = "opencv/layer-norm-variance",
            .versions = kVersions,
            .fault = "Layer and instance normalization lose precision where the mean is far above the deviation",
-           .remedy = "ReduceMean and Sub before it, if no learned layer precedes it, or if it reads a sum with an "
+           .remedy = "ReduceMean and Sub before it, if no layer with weights precedes it, or if it reads a sum with an "
                      "activation's result",
            .pass = CenterNormalizations,
            .stage = kBeforeLegalizing},
@@ -250,7 +250,7 @@ std::vector<Workaround> KernelWorkarounds() {
            .stage = kBeforeLegalizing},
           {.id = "opencv/flat-boxes",
            .versions = kVersions,
-           .fault = "Boxes without an area suppress each other",
+           .fault = "Boxes of area 0 suppress each other",
            .remedy = "Where moves them apart",
            .ops = {"NonMaxSuppression"},
            .rule = SeparateFlatBoxes,

@@ -19,7 +19,7 @@ std::string Miscomputes(const Node& node) {
   if (MisbroadcastsFloat64(node)) return "a float64 operand that is repeated along the last axis";
   if (node.Is("PRelu") && MisreadsSlopes(node)) return "slopes along another axis than the second";
   if (node.Is("Loop") && !node.region(0).inputs()[0]->uses().empty()) return "a counter that its body reads";
-  if (node.Is("NonMaxSuppression")) return "scores that are not positive, or boxes without an area";
+  if (node.Is("NonMaxSuppression")) return "scores that are not positive, or boxes of area 0";
   if (node.Is("Softplus") && MayOverflow(node)) return "an input above 88";
   if (node.Is("LogSoftmax")) return "a result below -87";
   if (node.Is("Softmax") && MisreadsScale(node)) return "a negative factor before it, or one that adds axes";

@@ -149,7 +149,7 @@ std::vector<Workaround> ControlFlowWorkarounds() {
            .stage = kBeforeLegalizing},
           {.id = "openvino/idle-loop",
            .versions = kVersion,
-           .fault = "A Loop that does not iterate gives the stacked outputs and the unread state of an earlier run",
+           .fault = "A Loop with 0 iterations gives the scan outputs and the unread state of an earlier run",
            .remedy = "A Slice that empties the former, and an If that picks the initial state",
            .ops = {"Loop"},
            .rule = RepairIdleLoop,

@@ -33,12 +33,14 @@ Values AverageByDividing(Node& pool, Builder& b) {
 }  // namespace
 
 Workaround AveragePoolWorkaround(std::string_view id, std::string_view versions) {
-  return {.id = id,
-          .versions = versions,
-          .fault = "An average pool multiplies by the reciprocal of the count, so a whole mean may fall short",
-          .remedy = "Conv and Div, or ReduceMean, before a rounding",
-          .ops = {"AveragePool", "GlobalAveragePool"},
-          .rule = AverageByDividing};
+  return {
+      .id = id,
+      .versions = versions,
+      .fault =
+          "An average pool multiplies by the reciprocal of the count, so an integer mean may come out just too small",
+      .remedy = "Conv and Div, or ReduceMean, before a rounding",
+      .ops = {"AveragePool", "GlobalAveragePool"},
+      .rule = AverageByDividing};
 }
 
 }  // namespace tf2onnx

@@ -29,7 +29,7 @@ bool BoundsExtreme(const Node& extremum) {
 Workaround NaNInExtremeWorkaround(std::string_view id, std::string_view versions) {
   return {.id = id,
           .versions = versions,
-          .fault = "Min and Max lose the NaN that a reduction to an extreme carries beside it",
+          .fault = "Min and Max drop the NaN that is meant to propagate through a ReduceMin or ReduceMax",
           .remedy = "IsNaN and Where",
           .ops = {"Max", "Min"},
           .rule = SelectNaN,

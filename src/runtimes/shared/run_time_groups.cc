@@ -42,13 +42,14 @@ void GuardGroups(Graph& graph, PassContext& context) {
 }  // namespace
 
 Workaround RunTimeGroupsWorkaround(std::string_view id, std::string_view versions) {
-  return {.id = id,
-          .versions = versions,
-          .fault = "A convolution of unknown depth fails, or is wrong, where TensorFlow infers groups",
-          .remedy = "If",
-          .pass = GuardGroups,
-          .stage = Workaround::Stage::kBeforeLegalizing,
-          .guard = "guard-groups"};
+  return {
+      .id = id,
+      .versions = versions,
+      .fault = "A convolution with an unknown number of channels fails, or is wrong, where TensorFlow infers groups",
+      .remedy = "If",
+      .pass = GuardGroups,
+      .stage = Workaround::Stage::kBeforeLegalizing,
+      .guard = "guard-groups"};
 }
 
 }  // namespace tf2onnx

@@ -96,7 +96,7 @@ Value* SigmoidByExp(Value* x, Builder& b) { return b.Op("Reciprocal", {b.Add(b.E
 Workaround SaturationWorkaround(std::string_view id, std::string_view versions) {
   return {.id = id,
           .versions = versions,
-          .fault = "Sigmoid and Tanh miss their limits, so white pixels become 254, and a logarithm is far off",
+          .fault = "Sigmoid and Tanh never reach 0 or 1, so 255 truncates to 254, and a logarithm is far off",
           .remedy = "Exp or Where, if a truncation, a root, a logarithm or a division follows",
           .ops = {"Sigmoid", "Tanh"},
           .rule = Saturate,

@@ -65,8 +65,8 @@ Values AvoidAxesOperand(Node& node, Builder& b) {
 std::vector<Workaround> Workarounds() {
   return {{.id = "tensorrt/one-dimensional-pool",
            .versions = "10.15",
-           .fault = "Pools take two or three axes only",
-           .remedy = "A pool of an image that is one pixel wide",
+           .fault = "Pools take only two or three spatial axes",
+           .remedy = "A 2-D pool of width 1",
            .ops = {"MaxPool", "AveragePool"},
            .rule = PoolAsImage},
           {.id = "tensorrt/inner-bytes",

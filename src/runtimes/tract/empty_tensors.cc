@@ -93,7 +93,7 @@ Values PadEmptyScan(Node& scan, Builder& before) {
 std::vector<Workaround> EmptyTensorWorkarounds() {
   return {{.id = "tract/empty-reduction",
            .versions = kVersions,
-           .fault = "A sum or a mean over an empty axis crashes, and an extreme is finite",
+           .fault = "A sum or a mean over an empty axis crashes, and a minimum or maximum is finite",
            .remedy = "A Pad by one if it is empty, or Where",
            .ops = {"GlobalAveragePool", "ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
                    "ReduceSumSquare"},
@@ -110,7 +110,7 @@ std::vector<Workaround> EmptyTensorWorkarounds() {
            .guard = "guard-empty-tensors"},
           {.id = "tract/empty-scan",
            .versions = kVersions,
-           .fault = "A Scan of no steps hangs if it stacks a result",
+           .fault = "A Scan over a sequence of length 0 hangs if it has a scan output",
            .remedy = "A Pad by one if it is empty, and a Gather after",
            .ops = {"Scan"},
            .rule = PadEmptyScan,

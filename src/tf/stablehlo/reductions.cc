@@ -111,7 +111,7 @@ Operands Scatter(const Call& call) {
     updates = call.Emit("Neg", {updates});
   }
   if (combiner.empty())
-    Refuse("a scatter may replace, add, subtract, multiply or take an extreme, but does none of these");
+    Refuse("a scatter may replace, add, subtract, multiply or take a minimum or maximum, but does none of these");
   const Attrs attrs = {{"window_dims", call.IntList("update_window_dims")},
                        {"collapsed_dims", call.IntList("inserted_window_dims")},
                        {"indexed_dims", call.IntList("scatter_dims_to_operand_dims")},

@@ -132,7 +132,7 @@ std::vector<Workaround> EmptyTensorGuards() {
        .guard = kEmptyTensorGuard},
       {.id = "onnxruntime/empty-instance-norm",
        .versions = kEveryRelease,
-       .fault = "InstanceNormalization aborts the process on an image without pixels",
+       .fault = "InstanceNormalization aborts the process if the height or width is 0",
        .remedy = "Pad and Slice",
        .ops = {"InstanceNormalization"},
        .rule = InPlace(PadEmptyAxes),

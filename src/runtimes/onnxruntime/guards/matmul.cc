@@ -165,7 +165,7 @@ std::vector<Workaround> MatMulGuards() {
        .guard = kEmptyTensorGuard},
       {.id = "onnxruntime/matmul-without-terms",
        .versions = "1.26",
-       .fault = "Where its sums have no terms, MatMul leaves its result uninitialized",
+       .fault = "MatMul leaves its result uninitialized if the inner dimension is 0",
        .remedy = "Where",
        .ops = {"MatMul"},
        .rule = InPlace(ZeroEmptySums),

@@ -122,7 +122,7 @@ std::vector<Workaround> RecurrentGuards() {
        .guard = kEmptyTensorGuard},
       {.id = "onnxruntime/gru-without-steps",
        .versions = kEveryRelease,
-       .fault = "GRU aborts the process on a sequence of no steps",
+       .fault = "GRU aborts the process on a sequence of length 0",
        .remedy = "`sequence_lens`",
        .pass = GiveGrusTheirLengths,
        .stage = kAfterLegalizing,
