@@ -89,6 +89,7 @@ struct Options {
   bool optimize = true;
   std::vector<std::string> disabled_passes{};
   std::string frozen_graph_path{};
+  std::string value_map_path{};
 };
 
 // The values are the command's exit codes.

@@ -155,6 +155,7 @@ PipelineOptions InternalOptions(const api::Options& options) {
   pipeline.output.jobs = options.jobs;
   if (!options.graph_name.empty()) SetGraphName(pipeline, options.graph_name);
   pipeline.frozen_graph_path = options.frozen_graph_path;
+  pipeline.value_map_path = options.value_map_path;
   return pipeline;
 }
 

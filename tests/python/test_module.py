@@ -212,7 +212,8 @@ def test_keywords_mean_what_the_flags_do(options, flags, tmp_path, monkeypatch):
 
 def test_verification_and_reports(tmp_path, capsys):
     source = save_product(tmp_path / "model.pb")
-    tf2onnx_cpp.from_file(source, verify=True, report=tmp_path / "report.json")
+    tf2onnx_cpp.from_file(source, verify=True, report=tmp_path / "report.json", value_map=tmp_path / "values.json")
+    assert "y:0" in (tmp_path / "values.json").read_text()
     assert "verified in ONNX Runtime" in capsys.readouterr().out
     assert json.loads((tmp_path / "report.json").read_text())["exit_code"] == 0
     np.savez(tmp_path / "wrong.npz", **{"x:0": np.ones([1, len(KERNEL)], np.float32), "y:0": 0 * KERNEL[:1]})

@@ -194,6 +194,17 @@ TEST(Api, ShapesTheResult) {
                                             HasSubstr("my.domain\x10\x02")));
 }
 
+TEST(Api, WritesFurtherFilesBesideAModelInMemory) {
+  Options options = Example();
+  options.frozen_graph_path = testing::TempDir() + "api_test_frozen.pb";
+  options.value_map_path = testing::TempDir() + "api_test_values.json";
+  ASSERT_EQ(Convert(options).status, Status::kOk);
+  EXPECT_EQ(Convert({.model_path = options.frozen_graph_path}).status, Status::kOk);
+  EXPECT_THAT(tf2onnx::Bytes::MapFile(options.value_map_path).view(), HasSubstr("Softmax"));
+  std::filesystem::remove(options.frozen_graph_path);
+  std::filesystem::remove(options.value_map_path);
+}
+
 TEST(Api, WritesForTheTarget) {
   Options options = Example();
   options.target = "tensorrt";
