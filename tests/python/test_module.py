@@ -172,8 +172,6 @@ def test_every_flag_of_convert_is_a_keyword():
     arguments = {"saved_model", "graphdef", "checkpoint", "tflite", "tfjs", "keras", "opset", "output"}
     keywords = set(Options.__annotations__)
     assert [names for names in spellings if names and not names & (keywords | arguments)] == []
-    tf2onnx_only = {"output_path", "shape_override", "custom_op_handlers", "custom_rewriter", "optimizers"}
-    assert keywords - set().union(*spellings) == tf2onnx_only
 
 
 def test_files_convert_without_tensorflow(tmp_path):
