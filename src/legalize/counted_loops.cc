@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/onnx_ops.h"
+#include "ir/provenance.h"
 #include "schema/profile.h"
 #include "schema/target.h"
 
@@ -81,6 +82,7 @@ bool KeepsShapes(const Node& loop) {
 
 Values AsScan(Node& loop, Builder& b) {
   Graph& old_body = loop.region(0);
+  const ValuePreservingEdits edits(old_body);
   std::unique_ptr<Graph> body = b.graph().NewRegion();
   const Values initial(loop.inputs().begin() + kFirstState, loop.inputs().end());
   for (size_t i = 0; i < initial.size(); ++i) {

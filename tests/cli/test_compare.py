@@ -27,7 +27,7 @@ def test_tolerances(tmp_path, flags, exit_code):
     assert compared(tmp_path, {"y": np.float32(1)}, {"y": np.float32(1.1)}, *flags).returncode == exit_code
 
 
-@pytest.mark.parametrize(("scale", "error", "plain", "scaled"), [(1e6, 1, 5, 0), (1e-6, 1e-7, 0, 5)])
+@pytest.mark.parametrize(("scale", "error", "plain", "scaled"), [(1e6, 1, 5, 0), (0.1, 5e-5, 0, 5), (0, 1e-7, 0, 0)])
 def test_scaled_absolute_tolerance(tmp_path, scale, error, plain, scaled):
     arrays = {"y": np.float32([scale, error, np.inf])}, {"y": np.float32([scale, 0, np.inf])}
     assert compared(tmp_path, *arrays).returncode == plain

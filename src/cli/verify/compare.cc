@@ -37,8 +37,9 @@ Comparison CompareElements(const std::vector<T>& actual, const std::vector<T>& e
                               Shown(actual[first]), ", not ", Shown(expected[first]))};
 }
 
-double LargestFiniteMagnitude(const Tensor& tensor) {
-  double largest = 0;
+// An array may be nothing but rounding errors, as x - mean(x) is for equal elements, so the scale has a floor.
+double ScaleOf(const Tensor& tensor) {
+  double largest = 0.01;
   for (const double element : tensor.ToDoubles()) {
     if (std::isfinite(element)) largest = std::max(largest, std::abs(element));
   }
@@ -49,7 +50,7 @@ Comparison CompareFloats(const Tensor& actual, const Tensor& expected, const Tol
   const bool is_half = WidthOf(actual.dtype()) == 2;
   const double relative = tolerance.relative.value_or(is_half ? kHalfPrecisionTolerance : 1e-3);
   const double absolute = tolerance.absolute.value_or(is_half ? kHalfPrecisionTolerance : 1e-4) *
-                          (tolerance.is_scaled ? LargestFiniteMagnitude(expected) : 1);
+                          (tolerance.is_scaled ? ScaleOf(expected) : 1);
   double largest = 0;
   const Comparison result =
       CompareElements(actual.ToDoubles(), expected.ToDoubles(), actual.dims(), [&](double got, double wanted) {

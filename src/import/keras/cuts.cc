@@ -96,6 +96,7 @@ Exprs Cuts::Pass(const Call& model, const std::string& name, Exprs outputs, cons
     }
     ++input.use_count;
     Expr& output = outputs[index.value_or(0)];
+    if (Provenance* provenance = input.value->graph()->provenance()) provenance->OnReplace(*output.value, *input.value);
     output = Replace(model, input, output, outputs.size() == 1 ? record : Record{});
   }
   Exprs& all = outputs_[path];

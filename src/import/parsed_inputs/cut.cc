@@ -8,6 +8,7 @@
 
 #include "import/parsed_inputs/batches.h"
 #include "import/parsed_inputs/image_formats.h"
+#include "ir/provenance.h"
 #include "support/text.h"
 #include "tf/prune.h"
 #include "tf/trace.h"
@@ -55,6 +56,7 @@ class Cutter {
   explicit Cutter(Graph& graph) : graph_(graph), originals_(graph.inputs()) {}
 
   std::vector<ParsedInput> Run() {
+    const ValuePreservingEdits edits(graph_);
     MergeChoicesOfImageFormat(graph_);
     tf::Prune(graph_);
     for (int link = 0; link < kLongestChain && CutFirstParsers();) ++link;
