@@ -1,8 +1,10 @@
 """Has `tf2onnx-cpp compare` decide whether arrays match."""
 
 import dataclasses
+import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,35 +15,33 @@ from ._command import ConversionError, program
 _MISMATCH = 5
 
 
-def as_in_onnx(value: Any) -> Any:
-    """Complex numbers become pairs, and text becomes str."""
-    array = np.asarray(value)
-    if array.dtype.kind == "c":
-        return np.stack([array.real, array.imag], -1)
-    if array.dtype.kind in "OSU":
-        texts = [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in array.flat]
-        return np.array(texts, object).reshape(array.shape)
-    return array
-
-
-def type_text(array: Any) -> str:
-    return f"{'string' if array.dtype == object else array.dtype}[{','.join(map(str, array.shape))}]"
-
-
 @dataclasses.dataclass
-class Tolerance:
-    relative: float | None = None
-    absolute: float | None = None
+class Verdict:
+    matches: bool
+    description: str  # The actual array's type, and how far off it is.
 
-    def compare(self, actual: Any, expected: Any) -> tuple[bool, str]:
-        """Whether they match, and by how much."""
-        flags = {"--rtol": self.relative, "--atol": self.absolute}
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, "actual.npz"), Path(folder, "expected.npz")]
-            for path, array in zip(paths, (actual, expected), strict=True):
-                np.savez(path, y=array.astype(str) if array.dtype == object else array)
-            given = [f"{flag}={value}" for flag, value in flags.items() if value is not None]
-            done = subprocess.run([program(), "compare", *paths, *given], capture_output=True, text=True)
-        if done.returncode not in (0, _MISMATCH):
-            raise ConversionError(done.stderr.strip(), done.returncode)
-        return done.returncode == 0, done.stdout.partition("]  ")[2].rstrip("\n")
+
+def _storable(value: Any) -> Any:
+    """An .npz file holds text as bytes, not as objects."""
+    array = np.asarray(value)
+    if array.dtype != object:
+        return array
+    return np.array([each.encode() if isinstance(each, str) else each for each in array.flat], bytes).reshape(
+        array.shape
+    )
+
+
+def compare(pairs: Sequence[tuple[Any, Any]], flags: Sequence[str]) -> list[Verdict]:
+    """Takes pairs of an actual and an expected array, and flags of the command."""
+    if not pairs:
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, "actual.npz"), Path(folder, "expected.npz")]
+        for path, arrays in zip(paths, zip(*pairs, strict=True), strict=True):
+            np.savez(path, *map(_storable, arrays))
+        done = subprocess.run([program(), "compare", *paths, *flags], capture_output=True, text=True)
+    if done.returncode not in (0, _MISMATCH):
+        raise ConversionError(done.stderr.strip(), done.returncode)
+    lines = re.findall(r"^  (\w+) +arr_(\d+) (.*)", done.stdout, re.MULTILINE)
+    verdicts = {int(index): Verdict(word == "ok", description) for word, index, description in lines}
+    return [verdicts[index] for index in range(len(pairs))]

@@ -2,27 +2,27 @@
 
 import argparse
 import os
+import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from . import _locate, _reference
-from ._command import ConversionError
-from ._compare import Tolerance, as_in_onnx, type_text
-from ._reference import Arrays, UsageError
+from . import _locate, _value_map
+from ._command import ConversionError, environment, program
+from ._compare import compare
+from ._graph_reference import GraphDefReference, SavedModelReference
+from ._keras_reference import KerasReference
+from ._reference import Arrays, Reference
+from ._tflite_reference import TfLiteReference
+from ._value_map import Port, UsageError, ValueMap
 
 # These follow `tf2onnx-cpp verify`.
 _USAGE, _UNREADABLE, _UNWRITABLE, _MISMATCH = 2, 3, 4, 5
-_LEADING_SIZES, _OTHER_SIZES = (1, 3), (32, 64)
-
-
-def _dim(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")
-    return name, [int(size) for size in sizes.split(",")]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,8 +32,9 @@ def _parser() -> argparse.ArgumentParser:
     inputs = parser.add_mutually_exclusive_group()
     inputs.add_argument("--data", type=Path, metavar="FILE", help="an .npz file with the inputs, by name")
     inputs.add_argument(
-        "--dim", type=_dim, action="append", default=[], metavar="NAME=SIZES", help="one or two sizes for a dimension"
+        "--dim", action="append", default=[], metavar="NAME=SIZES", help="one or two sizes for a dimension"
     )
+    parser.add_argument("--value-map", type=Path, metavar="FILE", help="what `convert --value-map` wrote for this file")
     parser.add_argument("--tag", metavar="TAGS", help="the SavedModel's tags")
     parser.add_argument("--signature-def", "--signature_def", metavar="NAME", help="the SavedModel's signature")
     parser.add_argument("--rtol", type=float, help="the relative tolerance (default: 1e-3)")
@@ -41,9 +42,45 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _flags(args: argparse.Namespace, *names: str) -> list[str]:
+    """Those of `names` that were given, to pass on to the command."""
+    given = {name: getattr(args, name.replace("-", "_")) for name in names}
+    return [f"--{name}={value}" for name, value in given.items() if value is not None]
+
+
+def _load(args: argparse.Namespace, inputs: Sequence[Port], outputs: Sequence[Port]) -> Reference:
+    path = args.model.parent if args.model.name == "saved_model.pb" else args.model
+    if not args.model.exists():
+        raise FileNotFoundError(f"there is no model {str(args.model)!r}")
+    if path.is_dir():
+        return SavedModelReference(path, inputs, outputs, args.tag, args.signature_def)
+    if path.suffix in (".keras", ".h5", ".hdf5"):
+        return KerasReference(path, inputs, outputs)
+    with path.open("rb") as file:
+        is_tflite = file.read(8)[4:] == b"TFL3"
+    return (
+        TfLiteReference(path.read_bytes(), inputs, outputs) if is_tflite else GraphDefReference(path, inputs, outputs)
+    )
+
+
 def _dtype(port: Any) -> Any:
     name = port.type.removeprefix("tensor(").removesuffix(")")
     return np.dtype({"float": "float32", "string": "object"}.get(name, name))
+
+
+def _as_feed(value: Any, port: Any) -> Any:
+    """ONNX Runtime takes complex numbers as pairs, and text as str."""
+    array = np.asarray(value)
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], -1)
+    if array.dtype.kind in "OSU":
+        texts = [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in array.flat]
+        array = np.array(texts, object).reshape(array.shape)
+    return array.astype(_dtype(port))
+
+
+def _type_text(array: Any) -> str:
+    return f"{'string' if array.dtype == object else array.dtype}[{','.join(map(str, array.shape))}]"
 
 
 def _sample(path: Path, ports: Sequence[Any]) -> Arrays:
@@ -53,38 +90,25 @@ def _sample(path: Path, ports: Sequence[Any]) -> Arrays:
             key = port.name if port.name in arrays else port.name.removesuffix(":0")
             if key not in arrays:
                 raise UsageError(f"the sample has no array for input {port.name!r}")
-            feeds[port.name] = as_in_onnx(arrays[key]).astype(_dtype(port))
+            feeds[port.name] = _as_feed(arrays[key], port)
     return feeds
 
 
-def _generated(ports: Sequence[Any], sizes: dict[str, list[int]]) -> Iterator[Arrays]:
-    names = {dim for port in ports for dim in port.shape if isinstance(dim, str)}
-    if unknown := sorted(set(sizes) - names):
-        raise UsageError(f"no input has the dimensions {unknown}; they have {sorted(names)}")
-    for run in range(len(_LEADING_SIZES)):
-        random = np.random.default_rng(run)
-        chosen = {name: given[run % len(given)] for name, given in sizes.items()}
-        feeds = {}
-        for port in ports:
-            shape = []
-            for axis, dim in enumerate(port.shape):
-                usual = (_OTHER_SIZES if axis else _LEADING_SIZES)[run]
-                shape.append(dim if isinstance(dim, int) else chosen.setdefault(dim, usual) if dim else usual)
-            dtype = _dtype(port)
-            values: Any
-            if dtype.kind == "f":
-                values = random.random(shape)
-            elif dtype.kind == "O":
-                values = random.integers(10, size=shape).astype(str)
-            else:  # Wide integers are usually indices or masks.
-                values = random.integers(256 if dtype.kind in "iu" and dtype.itemsize == 1 else 2, size=shape)
-            feeds[port.name] = np.asarray(values).astype(dtype)
-        yield feeds
+def _generated(path: Path, ports: Sequence[Any], sizes: Sequence[str]) -> list[Arrays]:
+    """The inputs of the two runs of `tf2onnx-cpp verify`."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = [f"--save-inputs={folder}/run", *(f"--dim={each}" for each in sizes)]
+        command = [program(), "verify", str(path.absolute()), *flags]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment())
+        files = [Path(folder, f"run{number}.npz") for number in (1, 2)]
+        if not all(file.exists() for file in files):
+            raise ConversionError(done.stderr.strip().removeprefix("error: "), done.returncode)
+        return [_sample(file, ports) for file in files]
 
 
 def _first_state(port: Any, saved: Any, feeds: Arrays) -> Any:
     if saved is not None:
-        return as_in_onnx(np.asarray(saved))
+        return _as_feed(saved, port)
     batch = next((len(value) for value in feeds.values() if np.ndim(value) > 0), 1)
     return np.zeros([dim if isinstance(dim, int) else batch for dim in port.shape], _dtype(port))
 
@@ -119,45 +143,64 @@ def _verify(args: argparse.Namespace) -> None:
         raise _Failure(_UNREADABLE, f"there is no file {str(args.onnx)!r}")
     load = lambda: onnxruntime.InferenceSession(args.onnx, providers=["CPUExecutionProvider"])
     session = _attempt(_MISMATCH, "ONNX Runtime cannot load the model", load)
-    ports, outputs = session.get_inputs(), [port.name for port in session.get_outputs()]
-    selection = (args.model, [port.name for port in ports], outputs, args.tag, args.signature_def)
-    reference = _attempt(_UNREADABLE, "TensorFlow cannot load the model", _reference.load, *selection)
-    state_ports = {name: port for name in reference.state for port in ports if port.name == f"{name}_in"}
-    ports = [port for port in ports if port not in state_ports.values()]
-    tolerance = Tolerance(args.rtol, args.atol)
+    declared = {port.name: port for port in session.get_inputs()}
+    inputs, outputs = ([Port(x.name, x.name) for x in side] for side in (session.get_inputs(), session.get_outputs()))
+    value_map = None
+    if args.value_map:
+        value_map = _attempt(_UNREADABLE, "cannot read the value map", _value_map.read, args.value_map, args.onnx)
+        inputs, outputs = value_map.inputs, value_map.outputs
+    cannot_load = _UNREADABLE, "TensorFlow cannot load the model"
+    reference = _attempt(*cannot_load, _load, args, inputs, outputs)
+
+    ports = [declared[port.name] for port in reference.inputs]
     if args.data:
         runs = [_attempt(_UNREADABLE, "cannot read the sample", _sample, args.data, ports)]
-        runs *= 2 if state_ports else 1  # Only a second run shows whether the state is right.
+        runs *= 2 if reference.state else 1  # Only a second run shows whether the state is right.
     else:
-        runs = list(_generated(ports, dict(args.dim)))
+        runs = _generated(args.onnx, ports, args.dim)
+    saved = _attempt(*cannot_load, reference.first_state)
+    state = {
+        port.name: _first_state(declared[port.name], port.to_onnx(saved[name]) if name in saved else None, runs[0])
+        for name, (port, _) in reference.state.items()
+    }
 
-    state = {name: _first_state(port, reference.state[name], runs[0]) for name, port in state_ports.items()}
+    rejection = "TensorFlow rejects the inputs; give --dim or --data"
+    rejection += "" if value_map else ", or --value-map if flags have changed the model's inputs"
+    history: list[Arrays] = []
     for feeds in runs:
-        _print("inputs", *(f"{name!r} {type_text(value)}" for name, value in feeds.items()))
-        expected = _attempt(_USAGE, "TensorFlow rejects the inputs; give --dim or --data", reference.run, feeds)
-        all_feeds = feeds | {f"{name}_in": value for name, value in state.items()}
-        values = _attempt(_MISMATCH, "ONNX Runtime cannot run the model", session.run, None, all_feeds)
-        results = dict(zip(outputs, values, strict=True))
-        state = {name: results.pop(f"{name}_out") for name in state}
+        _print("inputs", *(f"{name!r} {_type_text(value)}" for name, value in feeds.items()))
+        if not history or not reference.state:
+            run = _attempt(*cannot_load, reference.start, (), lambda tensor, value: None)
+        expected = _attempt(_USAGE, rejection, run, {x.name: x.from_onnx(feeds[x.name]) for x in reference.inputs})
+        history.append(feeds | state)
+        values = _attempt(_MISMATCH, "ONNX Runtime cannot run the model", session.run, None, history[-1])
+        results = {port.name: value for port, value in zip(outputs, values, strict=True)}
+        state = {before.name: results[after.name] for before, after in reference.state.values()}
+        pairs = [(results[port.name], port.to_onnx(expected[port.name])) for port in reference.outputs]
         wrong = []
-        for name, result in zip(results, map(as_in_onnx, results.values()), strict=True):
-            matches, description = tolerance.compare(result, as_in_onnx(expected[name]))
-            _print(f"  {'ok' if matches else 'MISMATCH':8}  {name!r} {type_text(result)}  {description}")
-            wrong += [] if matches else [name]
+        for port, verdict in zip(reference.outputs, compare(pairs, _flags(args, "rtol", "atol")), strict=True):
+            _print(f"  {'ok' if verdict.matches else 'MISMATCH':8}  {port.name!r} {verdict.description}")
+            wrong += [] if verdict.matches else [port.name]
         if wrong:
-            raise _Failure(_MISMATCH, _explain(reference, args.onnx, feeds, wrong, tolerance))
+            raise _Failure(_MISMATCH, "the outputs do not match" + _explain(args, reference, value_map, history, wrong))
     _print(f"verified against TensorFlow in ONNX Runtime {onnxruntime.__version__}")
 
 
-def _explain(reference: _reference.Reference, path: Path, feeds: Arrays, wrong: list[str], tolerance: Tolerance) -> str:
-    verdict = "the outputs do not match"
-    if reference.freeze is None:
-        return verdict
+def _explain(
+    args: argparse.Namespace, reference: Reference, value_map: ValueMap | None, runs: list[Arrays], wrong: list[str]
+) -> str:
     try:
-        found = _locate.first_difference(reference.freeze(), path, feeds, wrong, tolerance)
+        value_map = value_map or _value_map.recover(args.model, args.onnx, _flags(args, "tag", "signature-def"))
+        if value_map is None:
+            return (
+                ", and no node can be named, as converting again gives another graph; "
+                "convert with --value-map FILE, and give that file here"
+            )
+        tolerance = _flags(args, "rtol", "atol")
+        found = _locate.first_difference(reference, args.onnx, value_map.entries, runs, wrong, tolerance)
     except Exception as error:  # The verdict stands, whatever stops the search.
-        return f"{verdict}, and the inner values cannot be compared: {error}"
-    return f"{verdict}: {found}" if found else f"{verdict}, but no inner value differs without ONNX Runtime's optimizer"
+        return f", and the inner values cannot be compared: {error}"
+    return f": {found}" if found else ", but no value in the map differs without ONNX Runtime's optimizer"
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -1,17 +1,20 @@
 """python -m tf2onnx_cpp verify"""
 
 import contextlib
+import functools
+import re
 
 import keras
 import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
-import tf_keras
 
 import tf2onnx_cpp
-from harness import convert
+from harness import N, convert, f32, models, string
 from harness.cli_models import EXAMPLE, save_graph
+from harness.transformer_layers import weights
+from tf2onnx_cpp._value_map import nodes_of
 from tf2onnx_cpp._verify import main
 
 
@@ -19,14 +22,15 @@ from tf2onnx_cpp._verify import main
 def verify(tmp_path, capsys):
     """Converts a model, applies `damage` to its graph, and returns the exit code and all output."""
 
-    def run(source, damage=None, flags=(), convert_flags=()):
+    def run(source, damage=None, flags=(), convert_flags=(), mapped=False):
         path = tmp_path / "model.onnx"
-        assert convert([source, *convert_flags, "-o", path]).returncode == 0
+        map_flags = ["--value-map", tmp_path / "map.json"] if mapped else []
+        assert convert([source, *convert_flags, *map_flags, "-o", path]).returncode == 0
         if damage:
             model = onnx.load(path)
             damage(model.graph)
             onnx.save(model, path)
-        code = main([str(source), str(path), *map(str, flags)])
+        code = main([str(source), str(path), *map(str, [*flags, *map_flags])])
         return code, "".join(capsys.readouterr())
 
     return run
@@ -34,8 +38,9 @@ def verify(tmp_path, capsys):
 
 def scale_weight(op, position):
     def damage(graph):
-        node = [node for node in graph.node if node.op_type == op][position]
-        weight = next(each for each in graph.initializer if each.name == node.input[1])
+        node = [node for node in nodes_of(graph) if node.op_type == op][position]
+        graphs = [graph, *(attribute.g for each in nodes_of(graph) for attribute in each.attribute)]
+        weight = next(each for scope in graphs for each in scope.initializer if each.name == node.input[1])
         weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.5, weight.name))
 
     return damage
@@ -43,7 +48,7 @@ def scale_weight(op, position):
 
 def replace_op(old, position, new):
     def damage(graph):
-        [node for node in graph.node if node.op_type == old][position].op_type = new
+        [node for node in nodes_of(graph) if node.op_type == old][position].op_type = new
 
     return damage
 
@@ -59,20 +64,134 @@ def test_standard_output_on_a_full_disk(verify):
     assert code == 4 and "standard output" in text, text
 
 
+def blamed(result):
+    """The name of the node that a failed verification names first."""
+    code, text = result
+    assert code == 5, text
+    match = re.search(r"the first \w+ \w+ whose value differs is '(.*?)' \(", text)
+    assert match, text
+    return match[1]
+
+
+def layers_and_loop(x):
+    x = tf.nn.relu(tf.nn.conv2d(x, weights(3, 3, 2, 4), 1, "SAME", name="conv"))
+    x = tf.nn.conv2d(x, weights(1, 1, 4, 4), 1, "SAME", name="folded")
+    x = tf.reduce_mean(tf.multiply(x, 1 + weights(4), name="scaled"), [1, 2])
+    x = tf.multiply(x, tf.clip_by_value(x + 3, 0, 6) / 6, name="hard_swish")
+
+    def step(i, state):
+        state = tf.matmul(tf.cos(state), weights(4, 4), name="product")
+        return i + 1, tf.cond(i < 2, lambda: state * 2, lambda: tf.sin(state, name="late") * 3)
+
+    return x + tf.while_loop(lambda i, _: i < 4, step, [0, x])[1]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [models.trace, functools.partial(models.trace, saved_model=True), models.build_v1],
+    ids=["graph_def", "saved_model", "tensorflow_1"],
+)
+def test_names_a_damaged_weight_fused_node_and_loop_body(verify, write, tmp_path):
+    source = write(layers_and_loop, [f32(1, 4, 4, 2)], tmp_path).args[1]
+    assert verify(source)[0] == 0
+    assert blamed(verify(source, scale_weight("Conv", 0))) == "conv"
+    result = verify(source, scale_weight("Conv", 1))
+    assert blamed(result) == "scaled" and "in doubt: 'folded'\n" in result[1], result[1]
+    assert blamed(verify(source, replace_op("HardSwish", 0, "Relu"))) == "hard_swish"
+    assert blamed(verify(source, scale_weight("MatMul", 0))) == "while/product"
+    assert blamed(verify(source, replace_op("Sin", 0, "Tanh"))) == "while/cond/late"
+
+
 @pytest.mark.parametrize(
     ("damage", "node"),
     [
-        (scale_weight("Conv", 0), "conv2d_1/convolution' (Conv2D)"),
-        (scale_weight("Conv", 1), "conv2d_1_2/convolution' (Conv2D)"),
-        (replace_op("Relu", 0, "Abs"), "re_lu_1/Relu' (Relu)"),
-        (replace_op("MaxPool", 0, "AveragePool"), "(MaxPool)"),
-        (scale_weight("Gemm", 0), "dense_1/MatMul', merged into it"),
-        (replace_op("Softmax", 0, "LogSoftmax"), "(Softmax)"),
+        (scale_weight("Conv", 1), "conv2d_1_2/"),
+        (replace_op("Relu", 0, "Abs"), "re_lu_1/Relu"),
+        (scale_weight("Gemm", 0), "dense_1/BiasAdd"),
     ],
 )
-def test_names_the_damaged_node(verify, damage, node):
-    code, text = verify(EXAMPLE, damage)
-    assert code == 5 and node in text.partition("the first TensorFlow node whose value differs is")[2], text
+def test_names_a_node_of_an_exported_keras_model(verify, damage, node):
+    assert node in blamed(verify(EXAMPLE, damage))
+
+
+def test_names_a_tflite_tensor(verify, tmp_path):
+    source = models.trace(layers_and_loop, [f32(1, 4, 4, 2)], tmp_path, saved_model=True).args[1]
+    path = tmp_path / "model.tflite"
+    path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(source)).convert())
+    assert verify(path)[0] == 0
+    assert "conv" in blamed(verify(path, scale_weight("Conv", 0))).split(";")
+    assert blamed(verify(path, replace_op("Cos", 0, "Tanh"))) == "while/Cos"
+    assert blamed(verify(path, replace_op("Sin", 0, "Tanh"))) == "while/cond/late"
+
+
+def test_names_the_iteration(verify, tmp_path):
+    def count(x):
+        return tf.while_loop(lambda i, _: i < 5, lambda i, y: (i + 1, tf.abs(y, name="step") - 1), [0, x])[1]
+
+    source = save_graph(tmp_path / "graph.pb", count, x=[1])
+    np.savez(tmp_path / "sample.npz", x=[1.5])
+    result = verify(source, replace_op("Abs", 0, "Relu"), ["--data", tmp_path / "sample.npz"])
+    assert blamed(result).endswith("step") and "inside: 'while'\n  when: run 1, evaluation 3" in result[1], result[1]
+
+
+@pytest.mark.parametrize("flags", [["--no-optimize"], ["--inputs=x:0[2,3]"], ["--opset=9"]], ids=" ".join)
+def test_converting_again_finds_common_flags(verify, flags, tmp_path):
+    def fn(x):
+        return tf.sin(tf.reshape(x, [tf.shape(x)[0] * 3]) * 2 * 3, name="sine")
+
+    source = save_graph(tmp_path / "graph.pb", fn, x=[None, 3])
+    assert blamed(verify(source, replace_op("Sin", 0, "Cos"), convert_flags=flags)) == "sine"
+
+
+def test_renamed_and_transposed_ports_need_the_map(verify, tmp_path):
+    def fn(x, other):
+        return tf.sin(tf.nn.conv2d(x, weights(1, 1, 3, 3), 1, "SAME"), name="sine") + other
+
+    source = save_graph(tmp_path / "graph.pb", fn, x=[1, 3, 3, 3], other=[3])
+    flags = ["--rename-inputs=a,b", "--rename-outputs=c", "--inputs-as-nchw=a", "--outputs-as-nchw=c"]
+    code, text = verify(source, convert_flags=flags)
+    assert code == 2 and "give --value-map" in text, text
+    assert verify(source, convert_flags=flags, mapped=True)[0] == 0
+    assert blamed(verify(source, replace_op("Sin", 0, "Cos"), convert_flags=flags, mapped=True)) == "sine"
+    code, text = verify(source, convert_flags=["--inputs-as-nchw=x"])
+    assert code == 5 and "no node can be named" in text, text
+
+
+@pytest.mark.parametrize("kind", ["graph_def", "saved_model", "tflite"])
+def test_cuts(verify, kind, tmp_path):
+    def fn(x):
+        return tf.exp(tf.cos(tf.sin(tf.tanh(x, name="start"), name="sine"), name="end"))
+
+    source = models.trace(fn, [f32(2, 3)], tmp_path, saved_model=kind != "graph_def").args[1]
+    if kind == "tflite":
+        contents = tf.lite.TFLiteConverter.from_saved_model(str(source)).convert()
+        (source := tmp_path / "model.tflite").write_bytes(contents)
+    cut = {"convert_flags": ["--inputs=start[2,3]", "--outputs=end"], "mapped": True}
+    code, text = verify(source, **cut)
+    assert code == 0, text
+    assert blamed(verify(source, replace_op("Sin", 0, "Tanh"), **cut)) == "sine"
+
+
+def test_parsed_inputs(verify, tmp_path):
+    def fn(records):
+        features = tf.io.parse_example(records, {name: tf.io.FixedLenFeature([2], tf.float32) for name in "ab"})
+        return tf.sin(features["a"], name="sine") - features["b"]
+
+    source = models.trace(fn, [string(N)], tmp_path, saved_model=True).args[1]
+    parsed = {"convert_flags": ["--parsed-inputs"], "mapped": True}
+    code, text = verify(source, **parsed)
+    assert code == 0, text
+    assert blamed(verify(source, replace_op("Sin", 0, "Cos"), **parsed)) == "sine"
+
+
+def test_a_map_of_another_model(verify, tmp_path):
+    assert verify(EXAMPLE, convert_flags=["--no-optimize"], mapped=True)[0] == 0
+    code, text = verify(EXAMPLE, flags=["--value-map", tmp_path / "map.json"])
+    assert code == 2 and "of another model" in text, text
+    for contents in '{"version": 2}', '{"version": 1}', "[]", "{":
+        (tmp_path / "map.json").write_text(contents)
+        code, text = verify(EXAMPLE, flags=["--value-map", tmp_path / "map.json"])
+        assert code == 3 and "cannot read the value map" in text, text
 
 
 def test_graph_def_with_a_healthy_branch(verify, tmp_path):
@@ -97,15 +216,18 @@ def test_keras_file(tmp_path, capsys):
     model.set_weights([weight * 2 for weight in model.get_weights()])
     model.save(arguments[0])
     assert main(arguments) == 5
-    assert "only_1/MatMul'" in capsys.readouterr().err
+    assert "the first Keras layer whose value differs is 'only' (Dense)" in capsys.readouterr().err
 
 
-def test_tflite_file(verify, tmp_path):
-    model = tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.Dense(3, "tanh")])
-    path = tmp_path / "model.tflite"
-    path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
-    assert verify(path)[0] == 0
-    assert verify(path, replace_op("Tanh", 0, "Sigmoid"))[0] == 5
+def test_keras_cuts(verify, tmp_path):
+    layers = [keras.layers.Dense(3, name=name) for name in ("first", "second", "third")]
+    keras.Sequential([keras.Input((4,)), *layers]).save(source := tmp_path / "model.keras")
+    assert verify(source, convert_flags=["--outputs=second"], mapped=True)[0] == 0
+    assert (
+        blamed(verify(source, scale_weight("MatMul", 1), convert_flags=["--outputs=second"], mapped=True)) == "second"
+    )
+    code, text = verify(source, convert_flags=["--inputs=first"], mapped=True)
+    assert code == 2 and "cannot be cut at its input 'first'" in text, text
 
 
 def test_usage_errors(verify, tmp_path):
@@ -148,3 +270,31 @@ def test_state_is_passed_from_run_to_run(verify, stateful):
         assert code == 0, text
     code, text = verify(stateful, forget_state)
     assert code == 5 and text.index("  ok ") < text.index("MISMATCH"), text
+
+
+@pytest.mark.parametrize("kind", ["saved_model", "tflite"])
+def test_names_the_node_that_spoils_the_state(verify, kind, tmp_path):
+    total = tf.Variable([1.0, 2.0], name="total")
+
+    def step(x):
+        result = tf.cos(x + total)
+        total.assign(tf.sin(result, name="update"))
+        return result
+
+    source = models.trace(step, [f32(2)], tmp_path).args[1]
+    if kind == "tflite":
+        contents = tf.lite.TFLiteConverter.from_saved_model(str(source)).convert()
+        (source := tmp_path / "model.tflite").write_bytes(contents)
+    result = verify(source, replace_op("Sin", 0, "Abs"))
+    assert blamed(result) == "update" and result[1].index("  ok ") < result[1].index("MISMATCH"), result[1]
+
+
+def test_names_a_stateful_keras_layer(verify, tmp_path):
+    layers = [keras.layers.Dense(4), keras.layers.GRU(5, stateful=True, name="memory"), keras.layers.Dense(2)]
+    keras.Sequential([keras.Input(batch_shape=[2, 1, 4]), *layers]).save(source := tmp_path / "model.keras")
+
+    def ignore_state(graph):
+        next(node for node in graph.node if node.op_type == "GRU").input[5] = ""
+
+    result = verify(source, ignore_state)
+    assert blamed(result) == "memory" and "when: run 2" in result[1], result[1]
