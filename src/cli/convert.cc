@@ -10,9 +10,8 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/report_file.h"
-#include "cli/verify/float_model.h"
-#include "cli/verify/session.h"
-#include "cli/verify/verify.h"
+#include "cli/verify/conversion.h"
+#include "cli/verify/staged_model.h"
 #include "driver/conversion_files.h"
 #include "driver/dump.h"
 #include "driver/messages.h"
@@ -30,6 +29,7 @@ struct Settings {
   std::optional<std::string> verify_data;  // Empty for generated inputs.
   bool reports_sources = false;
   bool is_quiet = false;
+  bool is_strict = false;
   bool names_op_libraries = false;
 };
 
@@ -61,53 +61,24 @@ StageObserver StageDumper(const std::string& folder, const DumpOptions& options)
   };
 }
 
-// Before converting, which may take long.
-void CheckCanVerify(const ExportOptions& output, const std::string& data_path) {
-  if (output.path.empty()) UsageError("--verify needs --output");
-  if (IsZip(output)) UsageError("--verify cannot run a model in a zip");
-  if (!data_path.empty()) Bytes::MapFile(data_path);
-  OnnxRuntimeVersion();
-}
-
-// Sets the report's exit code and error if the model fails.
-void VerifyResult(const Settings& settings, std::ostream& out, Json& report) {
-  VerifyOptions options;
-  options.model_path = settings.pipeline.output.path;
-  options.data_path = settings.verify_data.value_or("");
-  if (settings.pipeline.half_precision) options.tolerance = {kHalfPrecisionTolerance, kHalfPrecisionTolerance};
-  options.is_sample_for_float_model = settings.pipeline.quantization != Quantization::kNone;
-  std::ostringstream held_back;
-  std::optional<std::string> failure;
-  int exit_code = kMismatchExitCode;
-  try {
-    std::optional<FloatModel> float_model;
-    if (const std::optional<double> most_error = MostRelativeError(settings.pipeline)) {
-      options.float_model_path = float_model.emplace(settings.pipeline, report["opset"].get<int>()).path();
-      options.most_relative_error = *most_error;
-    }
-    const Verification verification = VerifyModel(options, settings.is_quiet ? held_back : out);
-    failure = verification.failure;
-    for (const auto& [output, deviation] : verification.deviations) {
-      report["deviations"][output] = {{"largest_error", deviation.largest_error},
-                                      {"relative_error", deviation.relative_error},
-                                      {"cosine", deviation.cosine}};
-    }
-    Flush(std::cout);
-  } catch (const Error& error) {
-    failure = error.what();
-    exit_code = static_cast<int>(error.kind());
-  }
-  if (!failure) return;
-  PrintMessages(absl::StrCat(held_back.str(), "error: ", *failure, "\n"));
-  report["exit_code"] = exit_code;
-  report["error"] = *failure;
-}
-
 // Standard output holds only the IR while that is printed there.
 std::ostream& SummaryStream(const Settings& settings) { return settings.dump_folder == "" ? std::cerr : std::cout; }
 
-bool WillVerify(const Settings& settings, const PipelineResult& result) {
-  return settings.verify_data && result.ExitCode() == 0;
+ConversionCheck Verify(const Settings& settings, const PipelineResult& result, const std::string& model_path) {
+  std::ostringstream held_back;
+  const ConversionCheck check =
+      CheckConversion(settings.pipeline, result.opset,
+                      {.model_path = model_path, .data_path = *settings.verify_data, .is_strict = settings.is_strict},
+                      settings.is_quiet ? held_back : SummaryStream(settings));
+  const std::optional<std::string>& failure = check.verification.failure;
+  if (failure || !settings.is_quiet) PrintMessages(held_back.str() + check.verification.WarningLines());
+  if (failure) PrintMessages(absl::StrCat("error: ", *failure, "\n"));
+  return check;
+}
+
+void Withhold(PipelineResult& result, ConversionFiles& files) {
+  files.Discard();
+  result.summary.reset();
 }
 
 // Converts into temporary files, and prints the diagnostics.
@@ -131,30 +102,47 @@ PipelineResult Stage(const Settings& settings, ConversionFiles& files) {
   if (settings.names_op_libraries) {
     result.diagnostics.Warn("--load_op_libraries has no effect without TensorFlow; name the ops in --custom-ops");
   }
+  const std::vector<Warning>& warnings = result.diagnostics.warnings();
+  const bool fails_for_warnings = settings.is_strict && !warnings.empty();
+  if (fails_for_warnings) {
+    if (result.ExitCode() == 0)
+      result.error = Error(ErrorKind::kUnsupported, StrictFailure(warnings.size(), warnings[0].message));
+    Withhold(result, files);
+  }
   if (options.output.path.empty() && result.ExitCode() == 0) {
     result.diagnostics.Note(options.frozen_graph_path.empty()
                                 ? "the model converts; nothing was written, as there is no --output"
                                 : "the model converts; only the frozen graph was written, as there is no --output");
   }
-  if (!settings.is_quiet) PrintMessages(FormatNotes(result.diagnostics) + FormatWarnings(result.diagnostics));
+  if (!settings.is_quiet) PrintMessages(FormatNotes(result.diagnostics));
+  if (!settings.is_quiet || fails_for_warnings) PrintMessages(FormatWarnings(result.diagnostics));
   PrintMessages(FormatErrors(result));
   return result;
 }
 
 // The summary and the report are written before the model appears, so that failing to write them leaves no new model.
-// Only the report of a verification has to wait. Returns the report.
-Json Publish(const Settings& settings, const PipelineResult& result, const ConversionFiles& files,
-             ReportFile& report_file) {
+// A model is verified in its place, where it stays to be looked at. With --strict it has to pass first.
+// Returns the exit code.
+int Publish(const Settings& settings, PipelineResult& result, ConversionFiles& files, ReportFile& report_file) {
   const PipelineOptions& options = settings.pipeline;
+  const bool verifies = settings.verify_data && result.ExitCode() == 0;
+  std::optional<ConversionCheck> check;
+  if (verifies && settings.is_strict) {
+    check = Verify(settings, result, LoadableModel(files.model).path());
+    if (check->exit_code != 0) Withhold(result, files);
+  }
   Json report = ConversionReport(options, result);
   if (settings.reports_sources && !result.error) report["sources"] = SourcesReport(*files.inputs, options.input.jobs);
-  if (result.summary && !settings.is_quiet) {
-    SummaryStream(settings) << FormatSummary(result);
-  }
+  if (check) check->AddTo(report);
+  if (!settings.is_quiet) SummaryStream(settings) << FormatSummary(result);
   Flush(std::cout);
-  if (!WillVerify(settings, result)) report_file.Write(JsonText(report));
+  if (!verifies || check) report_file.Write(JsonText(report));
   files.Publish();
-  return report;
+  if (verifies && !check) {
+    Verify(settings, result, options.output.path).AddTo(report);
+    report_file.Write(JsonText(report));
+  }
+  return report["exit_code"].get<int>();
 }
 
 int RunConvert(const Settings& settings) {
@@ -174,24 +162,19 @@ int RunConvert(const Settings& settings) {
   PipelineResult result = Stage(settings, files);
   if (files.plan.has_clash()) return static_cast<int>(ErrorKind::kUsage);
 
-  Json report;
+  int exit_code = 0;
   try {
-    report = Publish(settings, result, files, report_file);
+    exit_code = Publish(settings, result, files, report_file);
   } catch (const Error& error) {
-    files.Discard();
-    result.summary.reset();
+    Withhold(result, files);
     result.error = error;
-    report = ConversionReport(options, result);
+    exit_code = result.ExitCode();
     // If the report is what cannot be written, this fails in the same way, and so the error is printed once.
-    report_file.Write(JsonText(report));
+    report_file.Write(JsonText(ConversionReport(options, result)));
     PrintMessages(absl::StrCat("error: ", error.what(), "\n"));
   }
-  if (WillVerify(settings, result)) {
-    VerifyResult(settings, SummaryStream(settings), report);
-    report_file.Write(JsonText(report));
-  }
   report_file.Publish();
-  return report["exit_code"].get<int>();
+  return exit_code;
 }
 
 }  // namespace
@@ -224,6 +207,8 @@ Command ConvertCommand() {
        }},
       {"--verify", "FILE", "Run the result as `verify` does; --verify=FILE takes an .npz sample",
        [settings](const std::string& path) { settings->verify_data = path; }, true},
+      {"--strict", "", "Fail on any warning, and write nothing",
+       [settings](const std::string&) { settings->is_strict = true; }},
       {"--report", "FILE", "Write the summary and the diagnostics as JSON",
        [settings](const std::string& path) { settings->report_path = ParsePath("--report", path); }},
       {"--report-sources", "", "Add the files that were read to the report, with their checksums",

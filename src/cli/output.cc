@@ -19,6 +19,8 @@
 namespace tf2onnx::cli {
 namespace {
 
+constexpr std::string_view kStrictPrefix = "--strict allows no warning";
+
 std::string_view Environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -60,6 +62,13 @@ void WriteTextFile(const std::string& path, std::string_view text) {
   file.WriteAt(0, text);
   file.Publish();
 }
+
+std::string StrictFailure(size_t warning_count, std::string_view first_warning) {
+  return absl::StrCat(kStrictPrefix, warning_count > 1 ? absl::StrCat("; the first of ", warning_count) : "", ": ",
+                      Printable(first_warning));
+}
+
+bool IsStrictFailure(std::string_view error) { return error.starts_with(kStrictPrefix); }
 
 std::string ShellWord(std::string_view word) {
   const auto is_plain = [](char c) {

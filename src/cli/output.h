@@ -17,6 +17,10 @@ void CreateFolders(const std::string& path);
 // The file appears complete or not at all.
 void WriteTextFile(const std::string& path, std::string_view text);
 
+// The error that --strict makes of warnings, and whether an error is that one.
+std::string StrictFailure(size_t warning_count, std::string_view first_warning);
+bool IsStrictFailure(std::string_view error);
+
 // Quoted, if a POSIX shell needs that.
 std::string ShellWord(std::string_view word);
 

@@ -116,6 +116,7 @@ def test_a_killed_run_resumes(zoo, out):
 def test_the_memory_limit_fails_a_model(zoo, out):
     result, report = batch(zoo, out, "--memory-limit", "1", "--timeout", "60")
     assert (result.returncode, report["failed"], written(out)) == (1, 3, [])
+    assert [(blocker["kind"], blocker["models"]) for blocker in report["blockers"]] == [("memory", 3)]
 
 
 def test_a_version_1_manifest_gives_each_model_its_options(zoo, out):

@@ -116,6 +116,15 @@ def test_verify_reports_the_error_against_the_float_model(source, tmp_path, flag
     cosine = np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected.astype(np.float64))
     assert deviation["largest_error"] == pytest.approx(np.abs(actual - expected).max(), rel=0.05)
     assert 1 - deviation["cosine"] == pytest.approx(1 - cosine, rel=0.05)
+    agrees = actual.argmax(-1) == expected.argmax(-1)
+    assert deviation["top1_agreement"] == agrees.mean()
+    assert f"top-1 agreement {agrees.sum()} of {agrees.size}" in result.stdout
+
+
+def test_verify_warns_of_classes_that_lower_precision_changes(tmp_path):
+    source = save_graph(tmp_path / "m.pb", lambda x: tf.argmax(cancelling_weights(x), 1), x=[None, 256])
+    result, report = convert_with_report(source, "--fp16", "--verify")
+    assert "DIFFERS" in result.stdout and report["verification"]["outputs"] == {"y:0": "differs"}
 
 
 def cancelling_weights(x):

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from harness import binary, convert, run_cli
-from harness.cli_models import EXAMPLE
+from harness.cli_models import EXAMPLE, save_graph, save_product
 
 
 def write_model(tmp_path, text):
@@ -128,20 +128,104 @@ def test_generated_inputs_have_two_sizes(tmp_path):
     assert verify(model, None, "--dim", "H=5").returncode == 2
 
 
-def test_model_that_only_runs_at_one_size(tmp_path):
-    text = "g (float[N,2] x) => (float[2] y) { s = Constant<value_ints=[2]>() y = Reshape(x, s) }"
-    result = verify(write_model(tmp_path, text))
+def assert_only_warns(model, tmp_path, warning, **arrays):
+    result = verify(model, tmp_path, **arrays)
+    assert (result.returncode, warning in result.stderr) == (0, True), result.describe()
+    assert "verified" not in result.stdout and "incomplete" in result.stdout.splitlines()[-1]
+    assert verify(model, tmp_path, "--strict", **arrays).returncode == 5
+    return result
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[N,2] x) => (float[2] y) { s = Constant<value_ints=[2]>() y = Reshape(x, s) }",
+        "g (float[N] x) => (float[1] y) { y = Neg(x) }",
+    ],
+    ids=["reshape", "declared_shape"],
+)
+def test_model_that_only_works_at_one_size(tmp_path, text):
+    model = write_model(tmp_path, text)
+    assert_only_warns(model, tmp_path, "only one size was found to work: 'N=1'")
+    assert verify(model, None, "--strict", "--dim", "N=1").returncode == 0
+    assert verify(model, None, "--dim", "N=1,3").returncode == 5
+    assert verify(model, None, "--dim", "N=3,1").returncode == 5
+
+
+def test_model_that_runs_at_no_size(tmp_path):
+    text = "g (float[N,2] x) => (float[3] y) { s = Constant<value_ints=[3]>() y = Reshape(x, s) }"
+    result = verify(write_model(tmp_path, text), None, "--save-inputs", tmp_path / "run")
     assert result.returncode == 5 and "cannot run" in result.stderr
+    assert (tmp_path / "run1.npz").exists()
 
 
-def test_output_that_breaks_its_declared_shape(tmp_path):
-    result = verify(write_model(tmp_path, "g (float[N] x) => (float[1] y) { y = Neg(x) }"))
-    assert result.returncode == 5, result.describe()
+def test_failure_that_shapes_do_not_explain_is_reported(tmp_path):
+    text = """g (float[N] x) => (float[1] y) {
+        half = Constant<value_float=-1.0>() all = Greater(x, half) kept = Compress(x, all)
+        s = Constant<value_ints=[1]>() y = Reshape(kept, s) }"""
+    assert_only_warns(write_model(tmp_path, text), tmp_path, "failed on generated inputs that its shapes allow")
 
 
-def test_random_output_is_no_mismatch(tmp_path):
-    result = verify(write_model(tmp_path, "g (float[N,9] x) => (float[N,9] y) { y = RandomUniformLike(x) }"))
-    assert result.returncode == 0, result.describe()
+@pytest.mark.parametrize("seed", ["", "<seed=1.0>"])
+def test_random_output_is_not_called_ok(tmp_path, seed):
+    text = f"g (float[N,9] x) => (float[N,9] y, float[N,9] z) {{ y = RandomUniformLike{seed}(x) z = Neg(x) }}"
+    result = assert_only_warns(write_model(tmp_path, text), tmp_path, "output 'y' varies from run to run")
+    verdicts = {tuple(line.split()[:2]) for line in result.stdout.splitlines() if line.startswith(" ")}
+    assert verdicts == {("VARIES", "y"), ("ok", "z")}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "warning"),
+    [
+        ("y = Sub(x, x)", "all zeros"),
+        ("zero = Sub(x, x) y = Div(zero, zero)", "all NaN"),
+        ("tiny = Constant<value_float=1e-6>() y = Mul(x, tiny)", "within the tolerance"),
+        ("none = Less(x, x) y = Compress(x, none)", "empty"),
+    ],
+)
+def test_output_that_proves_nothing(tmp_path, nodes, warning):
+    model = write_model(tmp_path, f"g (float[N] x) => (float[M] y, float[N] z) {{ {nodes} z = Neg(x) }}")
+    assert "BLANK     y" in assert_only_warns(model, tmp_path, warning).stdout
+
+
+def test_model_that_gives_only_nan_fails(tmp_path):
+    result = verify(write_model(tmp_path, "g (float[N] x) => (float[N] y) { zero = Sub(x, x) y = Div(zero, zero) }"))
+    assert result.returncode == 5 and "hold no number" in result.stderr
+    acosh = write_model(tmp_path, "g (float[N] x) => (float[N] y) { y = Acosh(x) }")
+    assert verify(acosh, None, "--strict").returncode == 0
+
+
+def test_sample_without_outputs(negate, tmp_path):
+    assert_only_warns(negate, tmp_path, "holds no expected output", x=np.ones(2))
+
+
+def test_strict_conversion_writes_nothing(tmp_path):
+    source = save_graph(tmp_path / "m.pb", lambda x: x + tf.random.uniform([9], seed=1), x=[9])
+    flags = [source, "-o", tmp_path / "m.onnx", "--output-frozen-graph", tmp_path / "frozen.pb"]
+    result = convert([*flags, "--strict", "-q"])
+    assert result.returncode == 1 and "warning:" in result.stderr and "error: --strict" in result.stderr
+    assert list(tmp_path.iterdir()) == [source]
+
+    assert convert([*flags, "--verify", "--report", tmp_path / "report.json"]).returncode == 0
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["verification"]["status"], report["verification"]["outputs"]) == ("incomplete", {"y:0": "varies"})
+    assert "varies from run to run" in report["warnings"][-1]["message"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--large-model"]], ids=str)
+def test_strict_verifies_before_it_writes(tmp_path, flags):
+    out = tmp_path / "out"
+    out.mkdir()
+    flags = [*flags, "-o", out / "m.onnx", "--verify", "--strict"]
+    result = convert([save_product(tmp_path / "good.pb"), *flags])
+    assert result.returncode == 0 and "verified in" in result.stdout, result.describe()
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert len(before) == 1 + flags.count("--large-model")
+
+    result = convert([save_product(tmp_path / "tiny.pb", 1e-9), *flags, "--report", tmp_path / "report.json"])
+    assert result.returncode == 5 and "Wrote" not in result.stdout, result.describe()
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+    assert json.loads((tmp_path / "report.json").read_text())["files"] == []
 
 
 def test_unloadable_models(tmp_path):

@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/report_file.h"
+#include "cli/verify/session.h"
 #include "import/members.h"
 #include "import/model_files.h"
 
@@ -86,6 +87,7 @@ void PlanFiles(const Settings& settings, const std::vector<Job>& jobs, FilePlan&
   for (const Job& job : jobs) {
     plan.WillWrite(RecordPathOf(job, folder), "the resume state");
     for (const std::string& file : FilesOfModel(job.model)) plan.WillRead(file, "the model's file");
+    if (!job.sample.empty()) plan.WillRead(job.sample, "the sample");
   }
 }
 
@@ -111,15 +113,13 @@ std::vector<Outcome> RunWithProgress(const std::vector<Job>& jobs, const RunnerO
   size_t done = 0;
   RunJobs(jobs, options, [&](size_t index, Outcome outcome) {
     ++done;
-    const bool has_warnings = outcome.status == Status::kConverted && !Member(outcome.report, "warnings").empty();
-    if (!progress.is_on_terminal() || outcome.status == Status::kFailed || has_warnings) {
+    const std::vector<std::string> warnings = outcome.Warnings();
+    if (!progress.is_on_terminal() || outcome.status == Status::kFailed || !warnings.empty()) {
       progress.Clear();
       std::cout << absl::StrFormat("[%d/%d] %s %s%s%s\n", done, jobs.size(), NameOf(outcome.status),
                                    Printable(jobs[index].output), outcome.reason.empty() ? "" : ": ",
                                    Printable(outcome.reason));
-      for (const Json& warning : Member(outcome.report, "warnings")) {
-        if (has_warnings) std::cout << "  warning: " << Printable(warning.value("message", "")) << "\n";
-      }
+      for (const std::string& warning : warnings) std::cout << "  warning: " << Printable(warning) << "\n";
       std::cout.flush();
     }
     progress.Show(done, jobs.size(), absl::StrCat(done, " of ", jobs.size(), " models"));
@@ -143,6 +143,7 @@ int RunBatch(const Settings& settings) {
   ReportFile junit(settings.junit_path, "--junit", plan);
   PlanStandardOutput(plan);
 
+  if (settings.runner.verifies) OnnxRuntimeVersion();  // Or every model would fail for the lack of it.
   CreateFolders(settings.runner.output_folder);
   report.Open();
   junit.Open();
@@ -177,6 +178,10 @@ Command BatchCommand() {
       {"--shard", "I/N", "Convert the Ith of N equal parts, counting from 1",
        [settings](const std::string& text) { SetShard(*settings, text); }},
       {"--force", "", "Convert unchanged models too", [&runner](const std::string&) { runner.force = true; }},
+      {"--verify", "", "Run each result as `verify` does, on its sample in the manifest or on generated inputs",
+       [&runner](const std::string&) { runner.verifies = true; }},
+      {"--strict", "", "Fail a model that has a warning, even if it is unchanged",
+       [&runner](const std::string&) { runner.is_strict = true; }},
       {"--report", "FILE", "Write the results as JSON",
        [settings](const std::string& path) { settings->report_path = ParsePath("--report", path); }},
       {"--junit", "FILE", "Write the results as JUnit XML",

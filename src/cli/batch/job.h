@@ -15,6 +15,7 @@ struct Job {
   std::string output;                    // Relative to the output folder, and unique.
   std::vector<std::string> arguments{};  // For `convert`.
   std::set<std::string> own_flags{};     // Those that a manifest decides, even if only by turning one off.
+  std::filesystem::path sample{};        // For --verify. Empty to generate inputs.
 };
 
 // The default output of a model, from its path `relative` to `folder`. An archive is a file, and the output folder may
@@ -25,12 +26,29 @@ std::vector<Job> ReadManifest(const std::filesystem::path& path);
 
 enum class Status { kConverted, kSkipped, kFailed };
 
+// Why a model failed.
+enum class Cause {
+  kUnsupported,
+  kOptions,
+  kUnreadable,
+  kUnwritable,
+  kVerification,
+  kWarnings,
+  kTimeout,
+  kMemory,
+  kCrash
+};
+
 struct Outcome {
   Status status = Status::kFailed;
+  Cause cause = Cause::kCrash;
   double seconds = 0;
   std::string reason{};  // Of a failure, in one line.
   std::string log{};     // What `convert` printed.
   Json report{};         // Its --report; null if it did not get that far.
+
+  // Those of the conversion and of verifying it, also if that was in an earlier run.
+  std::vector<std::string> Warnings() const;
 };
 
 }  // namespace tf2onnx::cli

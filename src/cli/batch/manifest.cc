@@ -87,7 +87,7 @@ void SetOptions(Job& job, const Json& defaults, const Json& own) {
 
 Job ReadModel(const Json& entry, const Json& defaults, const fs::path& folder) {
   const Json model = entry.is_string() ? Json{{"path", entry}} : entry;
-  CheckKeys(model, {"path", "output", "options"});
+  CheckKeys(model, {"path", "output", "sample", "options"});
   if (!Member(model, "path").is_string() || model["path"].get<std::string>().empty())
     UsageError("'path' must name a model");
   const auto path = model["path"].get<std::string>();
@@ -100,6 +100,10 @@ Job ReadModel(const Json& entry, const Json& defaults, const fs::path& folder) {
       UsageError("'output' must be a relative path inside the output folder");
   }
   Job job = {folder / path, output};
+  if (const Json& sample = Member(model, "sample"); !sample.is_null()) {
+    if (!sample.is_string() || sample.get<std::string>().empty()) UsageError("'sample' must name an .npz file");
+    job.sample = folder / sample.get<std::string>();
+  }
   SetOptions(job, defaults, Member(model, "options"));
   return job;
 }

@@ -1,6 +1,7 @@
 #include "cli/batch/runner.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -17,6 +18,7 @@
 
 #include "cli/batch/state.h"
 #include "cli/output.h"
+#include "cli/verify/verify.h"
 
 namespace tf2onnx::cli {
 namespace {
@@ -38,6 +40,9 @@ pid_t StartConversion(const Job& job, const fs::path& work, const RunnerOptions&
   words.push_back("--output=" + (work / fs::path(job.output).filename()).string());
   words.push_back("--report=" + (work / ".report").string());
   words.emplace_back("--report-sources");
+  if (options.verifies)
+    words.push_back(job.sample.empty() ? "--verify" : "--verify=" + fs::absolute(job.sample).string());
+  if (options.is_strict) words.emplace_back("--strict");
   words.push_back(job.model.string().starts_with('-') ? "./" + job.model.string() : job.model.string());
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
@@ -49,8 +54,9 @@ pid_t StartConversion(const Job& job, const fs::path& work, const RunnerOptions&
   if (child > 0) return child;
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
   dup2(open(log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644), STDERR_FILENO);
+  // Verifying prints its comparisons there.
+  dup2(options.verifies ? STDERR_FILENO : open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
   if (options.memory_megabytes > 0) {
     const rlim_t bytes = static_cast<rlim_t>(options.memory_megabytes) << 20U;
     const rlimit limit{bytes, bytes};
@@ -79,6 +85,34 @@ std::string FailureReason(int status, const std::string& log, const RunnerOption
                       options.memory_megabytes > 0 ? ", perhaps at the memory limit" : "");
 }
 
+Cause CauseOfExitCode(int code) {
+  if (code == kMismatchExitCode) return Cause::kVerification;
+  switch (static_cast<ErrorKind>(code)) {
+    case ErrorKind::kUnsupported:
+      return Cause::kUnsupported;
+    case ErrorKind::kUsage:
+      return Cause::kOptions;
+    case ErrorKind::kUnreadable:
+      return Cause::kUnreadable;
+    case ErrorKind::kUnwritable:
+      return Cause::kUnwritable;
+    default:
+      return Cause::kCrash;
+  }
+}
+
+Cause FailureCause(int status, const Outcome& outcome, const RunnerOptions& options) {
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) return Cause::kTimeout;
+  if (IsStrictFailure(outcome.reason)) return Cause::kWarnings;
+  // In the words of the converter, the C++ library and ONNX Runtime.
+  for (const std::string_view sign : {"out of memory", "bad_alloc", "Failed to allocate"}) {
+    if (outcome.reason.find(sign) != std::string::npos) return Cause::kMemory;
+  }
+  // Under a tight limit, the program dies before it can say why.
+  const Cause cause = WIFSIGNALED(status) ? Cause::kCrash : CauseOfExitCode(WEXITSTATUS(status));
+  return cause == Cause::kCrash && options.memory_megabytes > 0 && outcome.report.is_null() ? Cause::kMemory : cause;
+}
+
 Outcome Finish(const Running& running, int status, const RunnerOptions& options) {
   const fs::path& work = running.work_folder;
   const absl::Cleanup remove_work = [&] {
@@ -87,12 +121,26 @@ Outcome Finish(const Running& running, int status, const RunnerOptions& options)
   };
   Outcome outcome{.seconds = NowInSeconds() - running.start, .log = ReadIfPresent(work / ".log")};
   if (const std::string report = ReadIfPresent(work / ".report"); !report.empty()) outcome.report = Json::parse(report);
+  // The work folder is about to go, and means nothing to the reader.
+  absl::StrReplaceAll({{(work / "").string(), ""}}, &outcome.log);
   if (status == 0) {
     running.state.Publish(work, outcome.report);
     outcome.status = Status::kConverted;
   } else {
     outcome.reason = FailureReason(status, outcome.log, options);
     if (outcome.report.is_object()) outcome.report["files"] = Json::array();
+    outcome.cause = FailureCause(status, outcome, options);
+    if (options.verifies && outcome.cause != Cause::kWarnings) running.state.Forget();
+  }
+  return outcome;
+}
+
+Outcome Unchanged(Json report, const RunnerOptions& options) {
+  Outcome outcome{.status = Status::kSkipped, .report = std::move(report)};
+  if (const std::vector<std::string> warnings = outcome.Warnings(); options.is_strict && !warnings.empty()) {
+    outcome.status = Status::kFailed;
+    outcome.cause = Cause::kWarnings;
+    outcome.reason = StrictFailure(warnings.size(), warnings[0]);
   }
   return outcome;
 }
@@ -108,8 +156,10 @@ void CleanOutputFolders(const std::vector<Job>& jobs, const fs::path& output_fol
 std::optional<Outcome> Guarded(const std::function<std::optional<Outcome>()>& step) {
   try {
     return step();
+  } catch (const Error& error) {
+    return Outcome{.cause = CauseOfExitCode(static_cast<int>(error.kind())), .reason = error.what()};
   } catch (const std::exception& error) {
-    return Outcome{.reason = error.what()};
+    return Outcome{.cause = Cause::kUnwritable, .reason = error.what()};
   }
 }
 
@@ -124,9 +174,9 @@ void RunJobs(const std::vector<Job>& jobs, const RunnerOptions& given,
   std::map<pid_t, Running> running;
 
   const auto start = [&](size_t index) -> std::optional<Outcome> {
-    JobState state(jobs[index], options.output_folder);
+    JobState state(jobs[index], options.output_folder, options.verifies);
     if (std::optional<Json> report = options.force ? std::nullopt : state.EarlierReport()) {
-      return Outcome{.status = Status::kSkipped, .report = std::move(*report)};
+      return Unchanged(std::move(*report), options);
     }
     const fs::path work_folder = run_folder.path() / std::to_string(index);
     CreateFolders(work_folder);

@@ -12,6 +12,8 @@ struct RunnerOptions {
   int timeout_seconds = 0;
   int memory_megabytes = 0;
   bool force = false;
+  bool verifies = false;
+  bool is_strict = false;
 };
 
 // Converts each model that has changed, in a process of its own. Calls `on_done` with a job's index as it ends.

@@ -7,6 +7,7 @@
 #include "cli/fingerprint.h"
 #include "cli/output.h"
 #include "cli/report.h"
+#include "cli/verify/session.h"
 #include "export/output_file.h"
 #include "export/replace_model.h"
 #include "import/input_files.h"
@@ -36,7 +37,7 @@ fs::path RecordPathOf(const Job& job, const fs::path& output_folder) {
   return output_folder / kStateFolder / RecordName(job.output);
 }
 
-JobState::JobState(const Job& job, const fs::path& output_folder)
+JobState::JobState(const Job& job, const fs::path& output_folder, bool verifies)
     : model_folder_(fs::absolute(ArchiveOnPath(job.model).value_or(job.model)).parent_path()),
       output_(output_folder / job.output),
       record_(RecordPathOf(job, output_folder)) {
@@ -49,10 +50,14 @@ JobState::JobState(const Job& job, const fs::path& output_folder)
     leads_to.push_back(Escaped(fs::absolute(file).lexically_relative(model_folder_)));
   }
   job_ = {{"converter", converter}, {"arguments", arguments}, {"leads_to", leads_to}};
+  if (!verifies) return;
+  verified_with_ = {{"onnxruntime", OnnxRuntimeVersion()},
+                    {"sample", job.sample.empty() ? "" : Fingerprint(job.sample)}};
 }
 
 bool JobState::IsCurrent(const Json& saved) const {
   if (saved.at("version") != kStateVersion || saved.at("job") != job_) return false;
+  if (!verified_with_.is_null() && Member(saved, "verified_with") != verified_with_) return false;
   const Json& outputs = saved.at("outputs");
   if (outputs.at("model") != Fingerprint(output_)) return false;
   if (outputs.contains("data") && outputs["data"] != Fingerprint(DataPathOf(output_))) return false;
@@ -85,6 +90,7 @@ void JobState::Publish(const fs::path& work_folder, Json& report) const {
   const fs::path record = work_folder / ".record";
   WriteTextFile(record, JsonText({{"version", kStateVersion},
                                   {"job", job_},
+                                  {"verified_with", verified_with_},
                                   {"model_folder", Escaped(model_folder_)},
                                   {"outputs", outputs},
                                   {"report", report}}));
@@ -92,6 +98,11 @@ void JobState::Publish(const fs::path& work_folder, Json& report) const {
   // The record goes first, so that a job that fails here has not replaced its model.
   fs::rename(record, record_);
   ReplaceModel(made, {output_, DataPathOf(output_)});
+}
+
+void JobState::Forget() const {
+  std::error_code absent;
+  fs::remove(record_, absent);
 }
 
 RunFolder::RunFolder(const fs::path& output_folder) {

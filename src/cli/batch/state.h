@@ -16,12 +16,15 @@ std::filesystem::path RecordPathOf(const Job& job, const std::filesystem::path& 
 // can share the folder, and a killed run keeps what it finished.
 class JobState {
  public:
-  JobState(const Job& job, const std::filesystem::path& output_folder);
+  JobState(const Job& job, const std::filesystem::path& output_folder, bool verifies);
 
-  // The earlier report, if the model, its options, the converter and the outputs are all as they were then.
+  // The earlier report, if the model, its options, the converter and the outputs are all as they were then. If this run
+  // verifies, that one must have done so too, with the same sample and runtime.
   std::optional<Json> EarlierReport() const;
   // Moves the model that `convert` wrote in `work_folder` into place, puts its new paths in `report`, and records it.
   void Publish(const std::filesystem::path& work_folder, Json& report) const;
+  // Keeps the next run from skipping the model.
+  void Forget() const;
 
  private:
   bool IsCurrent(const Json& saved) const;
@@ -29,7 +32,8 @@ class JobState {
   std::filesystem::path model_folder_;
   std::filesystem::path output_;
   std::filesystem::path record_;
-  Json job_;  // What is known before converting.
+  Json job_;            // What is known before converting.
+  Json verified_with_;  // Null unless this run verifies.
 };
 
 // A hidden folder that belongs to one run, so that runs that share an output folder cannot take each other's files.

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "cli/batch/blockers.h"
 #include "cli/report.h"
 
 namespace tf2onnx::cli {
@@ -17,21 +17,26 @@ int64_t CountOf(const std::vector<Outcome>& outcomes, Status status) {
   return std::ranges::count(outcomes, status, &Outcome::status);
 }
 
-// Each op with the number of models that it blocks, worst first.
-std::vector<std::pair<std::string, int64_t>> BlockingOps(const std::vector<Outcome>& outcomes) {
-  std::map<std::string, int64_t> counts;
-  for (const Outcome& outcome : outcomes) {
-    std::set<std::string> ops;
-    for (const Json& failure : Member(outcome.report, "failures")) ops.insert(failure.value("op", ""));
-    for (const std::string& op : ops) ++counts[op];
-  }
-  std::vector<std::pair<std::string, int64_t>> ranked(counts.begin(), counts.end());
-  std::ranges::stable_sort(ranked, [](const auto& a, const auto& b) { return a.second > b.second; });
-  return ranked;
+int64_t CountWithWarnings(const std::vector<Outcome>& outcomes) {
+  return std::ranges::count_if(outcomes, [](const Outcome& outcome) { return !outcome.Warnings().empty(); });
 }
 
 std::string XmlText(std::string_view line) {
   return absl::StrReplaceAll(Printable(line), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
+
+// CI servers show a test's <system-err> beside its result.
+std::string WarningsXml(const Outcome& outcome) {
+  std::string xml;
+  for (const std::string& warning : outcome.Warnings()) absl::StrAppend(&xml, "warning: ", XmlText(warning), "\n");
+  return xml.empty() ? xml : absl::StrCat("<system-err>", xml, "</system-err>");
+}
+
+std::string VerificationXml(const Outcome& outcome) {
+  const Json& status = Member(Member(outcome.report, "verification"), "status");
+  if (!status.is_string()) return "";
+  return absl::StrCat(R"(<properties><property name="verification" value=")", XmlText(status.get<std::string>()),
+                      R"("/></properties>)");
 }
 
 }  // namespace
@@ -55,13 +60,16 @@ std::string PassedOverText(const std::vector<PassedOver>& passed_over) {
 
 std::string SummaryText(const std::vector<Outcome>& outcomes, double seconds) {
   std::string text;
-  for (const auto& [op, count] : BlockingOps(outcomes)) {
-    if (text.empty()) text = "Ops that block models:\n";
-    absl::StrAppendFormat(&text, "%6d  %s\n", count, Printable(op));
+  for (const auto& [blocker, count] : RankBlockers(outcomes)) {
+    if (text.empty()) text = "What blocks models:\n";
+    absl::StrAppendFormat(&text, "%6d  %s%s\n", count, Printable(blocker.name),
+                          blocker.kind == "layer" ? " (Keras layer)" : "");
   }
-  return text + absl::StrFormat("%d converted, %d skipped as unchanged, %d failed, in %.1f s\n",
+  const int64_t warned = CountWithWarnings(outcomes);
+  return text + absl::StrFormat("%d converted, %d skipped as unchanged, %d failed%s, in %.1f s\n",
                                 CountOf(outcomes, Status::kConverted), CountOf(outcomes, Status::kSkipped),
-                                CountOf(outcomes, Status::kFailed), seconds);
+                                CountOf(outcomes, Status::kFailed),
+                                warned > 0 ? absl::StrCat(", ", warned, " with warnings") : "", seconds);
 }
 
 Json BatchReport(const std::vector<Job>& jobs, const std::vector<Outcome>& outcomes,
@@ -70,8 +78,12 @@ Json BatchReport(const std::vector<Job>& jobs, const std::vector<Outcome>& outco
       {"version", kReportVersion}, {"seconds", seconds}, {"models", Json::array()}, {"blocking_ops", Json::array()}};
   for (const Status status : {Status::kConverted, Status::kSkipped, Status::kFailed})
     report[NameOf(status)] = CountOf(outcomes, status);
-  for (const auto& [op, count] : BlockingOps(outcomes))
-    report["blocking_ops"].push_back({{"op", op}, {"models", count}});
+  report["with_warnings"] = CountWithWarnings(outcomes);
+  report["blockers"] = Json::array();
+  for (const auto& [blocker, count] : RankBlockers(outcomes)) {
+    report["blockers"].push_back({{"kind", blocker.kind}, {"name", blocker.name}, {"models", count}});
+    if (blocker.kind == "op") report["blocking_ops"].push_back({{"op", blocker.name}, {"models", count}});
+  }
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Outcome& outcome = outcomes[i];
     report["models"].push_back({{"model", jobs[i].model.string()},
@@ -95,6 +107,7 @@ std::string JUnitReport(const std::vector<Job>& jobs, const std::vector<Outcome>
     const Outcome& outcome = outcomes[i];
     absl::StrAppendFormat(&xml, R"(<testcase classname="convert" name="%s" time="%.3f">)", XmlText(jobs[i].output),
                           outcome.seconds);
+    xml += VerificationXml(outcome);
     if (outcome.status == Status::kSkipped) xml += "<skipped message=\"unchanged\"/>";
     if (outcome.status == Status::kFailed) {
       absl::StrAppend(&xml, "<failure message=\"", XmlText(outcome.reason), "\">");
@@ -102,7 +115,7 @@ std::string JUnitReport(const std::vector<Job>& jobs, const std::vector<Outcome>
         absl::StrAppend(&xml, XmlText(line), "\n");
       xml += "</failure>";
     }
-    xml += "</testcase>\n";
+    xml += WarningsXml(outcome) + "</testcase>\n";
   }
   return xml + "</testsuite>\n</testsuites>\n";
 }

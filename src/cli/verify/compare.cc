@@ -49,8 +49,8 @@ double ScaleOf(const Tensor& tensor) {
 Comparison CompareFloats(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   const bool is_half = WidthOf(actual.dtype()) == 2;
   const double relative = tolerance.relative.value_or(is_half ? kHalfPrecisionTolerance : 1e-3);
-  const double absolute = tolerance.absolute.value_or(is_half ? kHalfPrecisionTolerance : 1e-4) *
-                          (tolerance.is_scaled ? ScaleOf(expected) : 1);
+  const double absolute =
+      AbsoluteToleranceOf(actual.dtype(), tolerance) * (tolerance.is_scaled ? ScaleOf(expected) : 1);
   double largest = 0;
   const Comparison result =
       CompareElements(actual.ToDoubles(), expected.ToDoubles(), actual.dims(), [&](double got, double wanted) {
@@ -63,31 +63,7 @@ Comparison CompareFloats(const Tensor& actual, const Tensor& expected, const Tol
           absl::StrFormat("largest error %.3g%s", largest, result.matches ? "" : "; " + result.description)};
 }
 
-}  // namespace
-
-Comparison Compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
-  // NumPy widens numbers readily, so only the kind of type has to agree.
-  const bool are_floats = IsFloat(actual.dtype()) && IsFloat(expected.dtype());
-  const bool are_integers = IsInteger(actual.dtype()) && IsInteger(expected.dtype());
-  if (actual.dims() != expected.dims() || !(are_floats || are_integers || actual.dtype() == expected.dtype())) {
-    return {false, absl::StrCat("expected ", TypeText(expected))};
-  }
-  if (are_floats) return CompareFloats(actual, expected, tolerance);
-  const auto equal = [](const auto& a, const auto& b) { return a == b; };
-  if (actual.dtype() == DType::kString) {
-    return CompareElements(actual.ToStrings(), expected.ToStrings(), actual.dims(), equal);
-  }
-  return CompareElements(actual.ToInts(), expected.ToInts(), actual.dims(), equal);
-}
-
-std::string VerdictLine(std::string_view name, const Tensor& actual, const Comparison& comparison) {
-  return absl::StrCat(comparison.matches ? "  ok        " : "  MISMATCH  ", Printable(name), " ", TypeText(actual),
-                      "  ", comparison.description, "\n");
-}
-
-Deviation DeviationOf(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> got = actual.ToDoubles();
-  const std::vector<double> wanted = expected.ToDoubles();
+Deviation ErrorsOf(const std::vector<double>& got, const std::vector<double>& wanted) {
   double largest = 0;
   double squared_errors = 0;
   double squared_got = 0;
@@ -108,6 +84,70 @@ Deviation DeviationOf(const Tensor& actual, const Tensor& expected) {
   if (largest == 0) return {};
   const double norms = std::sqrt(squared_got) * std::sqrt(squared_wanted);
   return {largest, std::sqrt(squared_errors / squared_wanted), norms > 0 ? dot / norms : 0};
+}
+
+}  // namespace
+
+double AbsoluteToleranceOf(DType dtype, const Tolerance& tolerance) {
+  return tolerance.absolute.value_or(WidthOf(dtype) == 2 ? kHalfPrecisionTolerance : 1e-4);
+}
+
+Comparison Compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  // NumPy widens numbers readily, so only the kind of type has to agree.
+  const bool are_floats = IsFloat(actual.dtype()) && IsFloat(expected.dtype());
+  const bool are_integers = IsInteger(actual.dtype()) && IsInteger(expected.dtype());
+  if (actual.dims() != expected.dims() || !(are_floats || are_integers || actual.dtype() == expected.dtype())) {
+    return {false, absl::StrCat("expected ", TypeText(expected))};
+  }
+  if (are_floats) return CompareFloats(actual, expected, tolerance);
+  const auto equal = [](const auto& a, const auto& b) { return a == b; };
+  if (actual.dtype() == DType::kString) {
+    return CompareElements(actual.ToStrings(), expected.ToStrings(), actual.dims(), equal);
+  }
+  return CompareElements(actual.ToInts(), expected.ToInts(), actual.dims(), equal);
+}
+
+std::string VerdictLine(std::string_view name, const Tensor& actual, const Comparison& comparison) {
+  return VerdictLine(comparison.matches ? "ok" : "MISMATCH", name, actual, comparison.description);
+}
+
+std::string VerdictLine(std::string_view verdict, std::string_view name, const Tensor& actual,
+                        std::string_view detail) {
+  return absl::StrFormat("  %-8s  %s %s  %s\n", verdict, Printable(name), TypeText(actual), detail);
+}
+
+Deviation DeviationOf(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> got = actual.ToDoubles();
+  const std::vector<double> wanted = expected.ToDoubles();
+  Deviation deviation = ErrorsOf(got, wanted);
+  const int64_t width = actual.rank() > 0 ? actual.dims().back() : 0;
+  for (int64_t start = 0; width > 1 && start < actual.size(); start += width) {
+    const auto top = [&](const std::vector<double>& x) {
+      return std::max_element(x.begin() + start, x.begin() + start + width) - x.begin();
+    };
+    ++deviation.rows;
+    // Any of several equal maxima will do.
+    if (top(got) == top(wanted) || wanted[top(got)] == wanted[top(wanted)]) ++deviation.agreeing_rows;
+  }
+  return deviation;
+}
+
+std::optional<double> Deviation::Top1Agreement() const {
+  if (rows == 0) return std::nullopt;
+  return static_cast<double>(agreeing_rows) / static_cast<double>(rows);
+}
+
+void Deviation::Include(const Deviation& other) {
+  largest_error = std::max(largest_error, other.largest_error);
+  relative_error = std::max(relative_error, other.relative_error);
+  cosine = std::min(cosine, other.cosine);
+  rows += other.rows;
+  agreeing_rows += other.agreeing_rows;
+}
+
+std::string Deviation::ToString() const {
+  return absl::StrFormat("largest error %.3g, relative error %.3g, cosine %.6f%s", largest_error, relative_error,
+                         cosine, rows > 0 ? absl::StrCat(", top-1 agreement ", agreeing_rows, " of ", rows) : "");
 }
 
 std::string TypeText(const Tensor& tensor) {

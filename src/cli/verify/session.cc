@@ -2,6 +2,7 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "schema/onnx_wire.h"
@@ -128,6 +129,14 @@ std::vector<const char*> Names(const std::vector<Port>& ports) {
 }
 
 }  // namespace
+
+bool Port::Fits(const Tensor& tensor) const {
+  return dims.empty() || std::ranges::equal(tensor.dims(), dims, [](int64_t size, int64_t declared) {
+           return declared < 0 || size == declared;
+         });
+}
+
+std::string Port::TypeText() const { return absl::StrCat(dtype, ToString(dims)); }
 
 std::string OnnxRuntimeVersion() {
   Api();

@@ -23,6 +23,10 @@ struct Port {
   DType dtype = DType::kInvalid;
   Ints dims{};  // -1 if dynamic. The runtime reports an unknown rank as a scalar.
   std::vector<std::string> dim_names{};
+
+  bool Fits(const Tensor& tensor) const;
+  // "float32[-1,3]"
+  std::string TypeText() const;
 };
 
 // Loads the library, once, and returns its version. Throws a usage error that says how to provide it.

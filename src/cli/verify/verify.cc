@@ -1,312 +1,257 @@
 #include "cli/verify/verify.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <array>
-#include <iostream>
-#include <random>
 
-#include "cli/command.h"
-#include "cli/flag_values.h"
 #include "cli/output.h"
-#include "cli/verify/compare_command.h"
+#include "cli/verify/inputs/generate.h"
+#include "cli/verify/judge.h"
 #include "cli/verify/npz.h"
-#include "cli/verify/session.h"
-#include "support/error.h"
+#include "cli/verify/sample.h"
+#include "ir/onnx_ops.h"
 #include "support/text.h"
 
 namespace tf2onnx::cli {
 namespace {
 
-using Arrays = std::map<std::string, Tensor>;
-
-// The sizes of dynamic dimensions in each run. Those after the first are often an image's, which layers keep halving.
-constexpr std::array<int64_t, 2> kLeadingSizes = {1, 3};
-constexpr std::array<int64_t, 2> kOtherSizes = {32, 64};
-constexpr double kMostGeneratedElements = 1 << 28;
 // A random output with few possible values may repeat itself by chance.
 constexpr int kRandomnessTrials = 8;
 
-// Python cannot write "x:0" as a keyword, so "x" will do.
-const Tensor* FindArray(const Arrays& arrays, const std::string& name) {
-  auto found = arrays.find(name);
-  if (found == arrays.end() && name.ends_with(":0")) found = arrays.find(name.substr(0, name.size() - 2));
-  return found != arrays.end() ? &found->second : nullptr;
+// The runtime also takes files in a format of its own, of which only the inputs are known.
+OnnxModel OutlineOf(const std::string& path, const Session& session) {
+  try {
+    OnnxModel model = ReadOnnxModel(path);
+    const auto name = [&](int64_t input) { return model.values[input].name; };
+    if (std::ranges::equal(model.graph.inputs, session.inputs(), {}, name, &Port::name)) return model;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+  OnnxModel model;
+  for (const Port& port : session.inputs()) {
+    model.graph.inputs.push_back(std::ssize(model.values));
+    model.values.push_back({port.name, port.dtype, port.dims, port.dim_names});
+  }
+  return model;
 }
 
-bool FitsShape(const Tensor& tensor, const Port& port) {
-  return port.dims.empty() || std::ranges::equal(tensor.dims(), port.dims, [](int64_t size, int64_t declared) {
-           return declared < 0 || size == declared;
-         });
-}
-
-std::string DeclaredType(const Port& port) { return absl::StrCat(port.dtype, "[", absl::StrJoin(port.dims, ","), "]"); }
-
-Tensor SampleInput(const Arrays& sample, const Port& port) {
-  const Tensor* given = FindArray(sample, port.name);
-  if (given == nullptr) UsageError("the sample has no array for input ", Quoted(port.name));
-  if (FitsShape(*given, port)) {
-    if (given->dtype() == port.dtype) return *given;
-    if (IsFloat(given->dtype()) && IsFloat(port.dtype)) {
-      return Tensor::FromDoubles(port.dtype, given->dims(), given->ToDoubles());
-    }
-    if (IsInteger(given->dtype()) && IsInteger(port.dtype)) {
-      Tensor converted = Tensor::FromInts(port.dtype, given->dims(), given->ToInts());
-      if (converted.ToInts() == given->ToInts()) return converted;
-    }
-  }
-  UsageError("input ", Quoted(port.name), " takes ", DeclaredType(port), ", but the sample has ", TypeText(*given));
-}
-
-// Wide integers are usually indices or masks, for which only 0 and 1 are safe.
-Tensor RandomTensor(DType dtype, const Ints& dims, size_t count, std::mt19937& random) {
-  if (dtype == DType::kString) {
-    std::vector<std::string> texts(count);
-    for (std::string& text : texts) text = absl::StrCat(random() % 10);
-    return Tensor::FromStrings(dims, std::move(texts));
-  }
-  if (IsFloat(dtype)) {
-    std::vector<double> values(count);
-    for (double& value : values) value = static_cast<double>(random()) / 0x1p32;
-    return Tensor::FromDoubles(dtype, dims, values);
-  }
-  Ints values(count);
-  for (int64_t& value : values)
-    value = static_cast<int64_t>(random() % (IsInteger(dtype) && WidthOf(dtype) == 1 ? 256 : 2));
-  return Tensor::FromInts(dtype, dims, values);
+bool IsAllNaN(const std::vector<Tensor>& results) {
+  return std::ranges::none_of(results, HasNumbers) && std::ranges::any_of(results, &Tensor::size);
 }
 
 class Verifier {
  public:
-  Verifier(const VerifyOptions& options, std::ostream& log)
-      : options_(options), log_(log), session_(options.model_path, true) {}
-
-  // Returns whether every output matched.
-  bool Run() {
-    if (!options_.data_path.empty()) {
-      RunSample(ReadNpz(options_.data_path));
-      return all_match_;
+  Verifier(const VerifyOptions& options, std::ostream& log, Verification& result)
+      : options_(options),
+        log_(log),
+        result_(result),
+        session_(options.model_path, true),
+        model_(OutlineOf(options.model_path, session_)) {
+    for (const OnnxNode* node : model_.Nodes()) {
+      has_random_ops_ |= IsRandom(node->op) || node->op == "Dropout";
+      quantizes_activations_ |= node->op == "QuantizeLinear";
     }
-    CheckSizeNames();
-    const std::array runs = {GeneratedInputs(0), GeneratedInputs(1)};
-    for (size_t run = 0; run < runs.size() && !options_.saved_inputs_prefix.empty(); ++run) {
-      Arrays arrays;
-      for (size_t i = 0; i < runs[run].size(); ++i) arrays[session_.inputs()[i].name] = runs[run][i];
-      WriteNpz(absl::StrCat(options_.saved_inputs_prefix, run + 1, ".npz"), arrays);
-    }
-    for (const std::vector<Tensor>& feeds : runs) CheckRun(feeds, {});
-    return all_match_;
   }
 
-  const std::map<std::string, Deviation>& deviations() const { return deviations_; }
+  // Returns what is wrong with the outputs.
+  std::optional<std::string> Run() {
+    if (options_.data_path.empty()) {
+      RunGenerated();
+    } else {
+      RunSample();
+    }
+    for (const auto& [name, finding] : findings_) {
+      if (finding.verdict == Verdict::kMismatch)
+        return absl::StrCat("do not match: ", Quoted(name), " ", finding.detail);
+    }
+    if (!has_numbers_) return "hold no number, only NaN or infinities";
+    WarnOfUncheckedOutputs();
+    return std::nullopt;
+  }
 
  private:
-  void RunSample(const Arrays& sample) {
-    // A misspelt output would otherwise go unchecked.
-    std::vector<std::string> names;
-    std::vector<const Tensor*> used;
-    for (const auto* ports : {&session_.inputs(), &session_.outputs()}) {
-      for (const Port& port : *ports) {
-        names.push_back(port.name);
-        used.push_back(FindArray(sample, port.name));
-      }
+  void RunSample() {
+    const Sample sample = ReadSample(options_.data_path, session_);
+    if (sample.expected.empty() && !has_float_model()) {
+      result_.warnings.emplace_back("the sample holds no expected output, so the model was only compared with itself");
     }
-    for (const auto& [name, array] : sample) {
-      if (std::ranges::count(used, &array) > 0) continue;
-      UsageError("the sample's array ", Quoted(name), " is no input or output; the model has ", QuotedList(names));
-    }
-    std::vector<Tensor> feeds;
-    for (const Port& port : session_.inputs()) feeds.push_back(SampleInput(sample, port));
-    CheckRun(feeds, sample);
+    CheckRun(sample);
   }
 
-  void CheckSizeNames() const {
-    std::vector<std::string> names;
-    for (const Port& port : session_.inputs()) {
-      for (const std::string& name : port.dim_names) {
-        if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
-      }
+  void RunGenerated() {
+    const GeneratedInputs inputs =
+        GenerateInputs(model_, options_.sizes, [&](const Feeds& feeds) { return Try(feeds); });
+    for (size_t run = 0; run < inputs.runs.size() && !options_.saved_inputs_prefix.empty(); ++run) {
+      std::map<std::string, Tensor> arrays;
+      for (size_t i = 0; i < session_.inputs().size(); ++i) arrays[session_.inputs()[i].name] = inputs.runs[run][i];
+      WriteNpz(options_.SavedInputsPath(run), arrays);
     }
-    for (const auto& [name, sizes] : options_.sizes) {
-      if (std::ranges::count(names, name) > 0) continue;
-      UsageError("no input has a dimension ", Quoted(name), names.empty() ? "" : "; they have ", QuotedList(names));
+    for (const Feeds& feeds : inputs.runs) CheckRun({feeds, {}});
+    result_.warnings = inputs.warnings;
+  }
+
+  // Inputs that the reference takes are valid, so that failing on them is the model's fault.
+  Trial Try(const Feeds& feeds) {
+    try {
+      if (!IsAllNaN(session_.Run(feeds))) return {};
+    } catch (const RuntimeFailure&) {  // NOLINT(bugprone-empty-catch)
+    }
+    const Session& reference = Reference();
+    try {
+      return {.gives_numbers = !IsAllNaN(reference.Run(feeds))};
+    } catch (const RuntimeFailure& failure) {
+      return {failure.what()};
     }
   }
 
-  std::vector<Tensor> GeneratedInputs(size_t run) const {
-    std::mt19937 random(run);
-    std::map<std::string, int64_t> chosen;
-    for (const auto& [name, sizes] : options_.sizes) chosen[name] = sizes[run % sizes.size()];
-    std::vector<Tensor> feeds;
-    for (const Port& port : session_.inputs()) {
-      Ints dims = port.dims;
-      double count = 1;
-      for (size_t axis = 0; axis < dims.size(); ++axis) {
-        if (dims[axis] < 0) {
-          const std::string& name = port.dim_names[axis];
-          const int64_t usual = (axis == 0 ? kLeadingSizes : kOtherSizes).at(run);
-          dims[axis] = name.empty() ? usual : chosen.try_emplace(name, usual).first->second;
-        }
-        count *= static_cast<double>(dims[axis]);
-      }
-      if (!(count <= kMostGeneratedElements)) {
-        UsageError("input ", Quoted(port.name), " is too large to generate; give --data or a smaller --dim");
-      }
-      feeds.push_back(RandomTensor(port.dtype, dims, static_cast<size_t>(count), random));
-    }
-    return feeds;
-  }
-
-  void CheckRun(const std::vector<Tensor>& feeds, const Arrays& sample) {
+  void CheckRun(const Sample& sample) {
     log_ << "inputs";
-    for (size_t i = 0; i < feeds.size(); ++i) {
-      log_ << "  " << Printable(session_.inputs()[i].name) << " " << TypeText(feeds[i]);
+    for (size_t i = 0; i < sample.feeds.size(); ++i) {
+      log_ << "  " << Printable(session_.inputs()[i].name) << " " << TypeText(sample.feeds[i]);
     }
     log_ << "\n" << std::flush;
-    const std::vector<Tensor> results = session_.Run(feeds);
-    std::vector<Tensor> references;
+    const std::vector<Tensor> results = session_.Run(sample.feeds);
+    // A sample may well say that NaN is right.
+    has_numbers_ |= !IsAllNaN(results) || !sample.expected.empty();
+    const std::vector<bool> varies = VaryingOutputs(sample.feeds, results);
+    references_.clear();
     for (size_t i = 0; i < results.size(); ++i) {
       const Port& port = session_.outputs()[i];
-      const auto record = [&](const Comparison& comparison) {
-        all_match_ &= comparison.matches;
-        log_ << VerdictLine(port.name, results[i], comparison);
-      };
-      const auto against = [](std::string_view what, const Comparison& comparison) {
-        return Comparison{comparison.matches, absl::StrCat(what, ": ", comparison.description)};
-      };
-      if (!FitsShape(results[i], port)) {
-        record({false, absl::StrCat("the model declares ", DeclaredType(port))});
-        continue;
+      if (!port.Fits(results[i])) {
+        Record(port, results[i], "", {Verdict::kMismatch, absl::StrCat("the model declares ", port.TypeText())});
+      } else if (varies[i] && !sample.expected.contains(port.name)) {
+        Record(port, results[i], "", {Verdict::kVaries, "random, so not compared"});
+      } else {
+        CheckOutput(i, results[i], sample);
+        if (varies[i]) Record(port, results[i], "", {Verdict::kVaries, "random"});
       }
-      const Tensor* expected = FindArray(sample, port.name);
-      if (expected != nullptr && !options_.is_sample_for_float_model) {
-        record(against("against the sample", Compare(results[i], *expected, options_.tolerance)));
-        if (!has_float_model()) continue;
-      }
-      if (references.empty()) references = Reference().Run(feeds);
-      if (expected != nullptr && options_.is_sample_for_float_model) {
-        record(against("the float model against the sample", Compare(references[i], *expected, options_.tolerance)));
-      }
-      const Comparison comparison =
-          has_float_model()
-              ? against("against the float model", CompareRoughly(port, results[i], references[i]))
-              : against("against an unoptimized run", Compare(results[i], references[i], options_.tolerance));
-      const bool is_random = !comparison.matches && IsRandom(i, feeds, references[i]);
-      record(is_random ? Comparison{true, "random, so not compared"} : comparison);
     }
   }
 
-  Comparison CompareRoughly(const Port& port, const Tensor& actual, const Tensor& expected) {
-    if (!IsFloat(actual.dtype()) || actual.dims() != expected.dims()) {
-      // A near tie may change a class, a token or the number of boxes, so the difference is only reported.
-      bool may_differ = actual.rank() == expected.rank();
-      for (size_t axis = 0; may_differ && axis < std::min(port.dims.size(), actual.dims().size()); ++axis) {
-        may_differ = port.dims[axis] < 0 || actual.dims()[axis] == expected.dims()[axis];
+  // Found by running again, since two sessions with a seed in common give the same first values.
+  std::vector<bool> VaryingOutputs(const Feeds& feeds, const std::vector<Tensor>& results) const {
+    std::vector<bool> varies(results.size());
+    for (int trial = 0; has_random_ops_ && trial < kRandomnessTrials && std::ranges::count(varies, false) > 0;
+         ++trial) {
+      const std::vector<Tensor> again = session_.Run(feeds);
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (!Compare(again[i], results[i], options_.tolerance).matches) varies[i] = true;
       }
-      return {may_differ, Compare(actual, expected, {}).description};
     }
-    const Deviation deviation = DeviationOf(actual, expected);
-    Deviation& worst = deviations_[port.name];
-    worst = {std::max(worst.largest_error, deviation.largest_error),
-             std::max(worst.relative_error, deviation.relative_error), std::min(worst.cosine, deviation.cosine)};
-    // A lone value near zero has a large relative error.
-    constexpr int64_t kFewElements = 8;
-    const bool is_close = deviation.relative_error <= options_.most_relative_error ||
-                          (actual.size() <= kFewElements && deviation.largest_error <= kHalfPrecisionTolerance);
-    return {is_close, absl::StrFormat("largest error %.3g, relative error %.3g, cosine %.6f", deviation.largest_error,
-                                      deviation.relative_error, deviation.cosine)};
+    return varies;
   }
 
-  bool IsRandom(size_t output, const std::vector<Tensor>& feeds, const Tensor& earlier) {
-    for (int trial = 0; trial < kRandomnessTrials; ++trial) {
-      if (!Compare(Reference().Run(feeds)[output], earlier, options_.tolerance).matches) return true;
+  void CheckOutput(size_t index, const Tensor& actual, const Sample& sample) {
+    const Port& port = session_.outputs()[index];
+    const Tolerance& tolerance = options_.tolerance;
+    const auto reference = [&]() -> const Tensor& {
+      if (references_.empty()) references_ = Reference().Run(sample.feeds);
+      return references_.at(index);
+    };
+    if (const auto expected = sample.expected.find(port.name); expected != sample.expected.end()) {
+      if (options_.is_sample_for_float_model) {
+        Record(port, actual, "the float model against the sample: ", Judge(reference(), expected->second, tolerance));
+      } else {
+        Record(port, actual, "against the sample: ", Judge(actual, expected->second, tolerance));
+      }
+      if (!has_float_model()) return;
     }
-    return false;
+    if (has_float_model()) {
+      Record(port, actual,
+             "against the float model: ", JudgeRoughly(port, actual, reference(), options_.most_relative_error));
+    } else {
+      Record(port, actual,
+             "against an unoptimized run: ", JudgeOptimized(actual, reference(), tolerance, quantizes_activations_));
+    }
+  }
+
+  void Record(const Port& port, const Tensor& actual, std::string_view basis, Finding finding) {
+    finding.detail.insert(0, basis);
+    const std::string_view name = NameOf(finding.verdict);
+    log_ << VerdictLine(finding.verdict == Verdict::kOk ? std::string(name) : absl::AsciiStrToUpper(name), port.name,
+                        actual, finding.detail);
+    if (finding.deviation) result_.deviations[port.name].Include(*finding.deviation);
+    Finding& gravest = findings_.try_emplace(port.name, finding).first->second;
+    if (finding.verdict > gravest.verdict) gravest = finding;
+    result_.verdicts[port.name] = gravest.verdict;
+  }
+
+  void WarnOfUncheckedOutputs() {
+    for (const auto& [name, finding] : findings_) {
+      if (finding.verdict == Verdict::kOk) continue;
+      std::string problem = "varies from run to run, so its values were not checked";
+      if (finding.verdict == Verdict::kBlank) problem = "proves nothing by matching " + finding.detail;
+      if (finding.verdict == Verdict::kDiffers) problem = "differs " + finding.detail;
+      result_.warnings.push_back(absl::StrCat("output ", Quoted(name), " ", problem));
+    }
   }
 
   bool has_float_model() const { return !options_.float_model_path.empty(); }
 
   // The float model, or else the model itself without the runtime's optimizer.
   const Session& Reference() {
-    if (!reference_)
+    if (!reference_) {
       reference_.emplace(has_float_model() ? options_.float_model_path : options_.model_path, has_float_model());
+    }
     return *reference_;
   }
 
   const VerifyOptions& options_;
   std::ostream& log_;
+  Verification& result_;
   Session session_;
+  OnnxModel model_;
   std::optional<Session> reference_;
-  std::map<std::string, Deviation> deviations_;
-  bool all_match_ = true;
+  std::vector<Tensor> references_;  // Of the current run, once they are needed.
+  std::map<std::string, Finding> findings_;
+  bool has_random_ops_ = false;
+  bool quantizes_activations_ = false;
+  bool has_numbers_ = false;
 };
 
-void ParseSizes(const std::string& text, VerifyOptions& options) {
-  const size_t equals = text.rfind('=');
-  Ints sizes;
-  if (equals != std::string::npos) {
-    for (const std::string& size : ParseList(text.substr(equals + 1))) sizes.push_back(ParseInteger("--dim", size));
-  }
-  if (sizes.empty() || sizes.size() > kLeadingSizes.size() || std::ranges::min(sizes) < 0) {
-    UsageError("--dim takes NAME=SIZE or NAME=SIZE,SIZE, not ", Quoted(text));
-  }
-  options.sizes[text.substr(0, equals)] = sizes;
-}
-
-int RunVerify(const VerifyOptions& options) {
-  if (options.model_path.empty()) UsageError("give an ONNX model to verify");
-  if (!options.data_path.empty() && !options.sizes.empty()) UsageError("--dim is for generated inputs, not for --data");
-  if (!options.data_path.empty() && !options.saved_inputs_prefix.empty()) {
-    UsageError("--save-inputs is for generated inputs, not for --data");
-  }
-  const std::optional<std::string> failure = VerifyModel(options, std::cout).failure;
-  if (failure) PrintMessages(absl::StrCat("error: ", *failure, "\n"));
-  return failure ? kMismatchExitCode : 0;
-}
-
 }  // namespace
+
+std::string VerifyOptions::SavedInputsPath(size_t run) const {
+  return absl::StrCat(saved_inputs_prefix, run + 1, ".npz");
+}
+
+std::string_view NameOf(Verdict verdict) {
+  constexpr std::array<std::string_view, 5> kNames = {"blank", "ok", "differs", "varies", "mismatch"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+std::string Verification::WarningLines() const {
+  std::string lines;
+  for (const std::string& warning : warnings) absl::StrAppend(&lines, "warning: ", warning, "\n");
+  return lines;
+}
 
 Verification VerifyModel(const VerifyOptions& options, std::ostream& log) {
   Bytes::MapFile(options.model_path);  // A missing file is no fault of the model.
   const std::string runtime = absl::StrCat("ONNX Runtime ", OnnxRuntimeVersion());
+  const std::string model = Quoted(options.model_name.empty() ? options.model_path : options.model_name);
+  const std::string advice =
+      options.data_path.empty() ? "\nnote: if it needs other inputs, give verify --dim or --data" : "";
+  Verification result;
   std::optional<Verifier> verifier;
   try {
-    verifier.emplace(options, log);
-    if (!verifier->Run()) {
-      return {absl::StrCat("the outputs of ", Quoted(options.model_path), " do not match"), verifier->deviations()};
+    if (const std::optional<std::string> fault = verifier.emplace(options, log, result).Run()) {
+      result.failure = absl::StrCat("the outputs of ", model, " ", *fault);
     }
   } catch (const RuntimeFailure& failure) {
-    const bool may_be_inputs = verifier && options.data_path.empty();
-    return {absl::StrCat(runtime, verifier ? " cannot run " : " cannot load ", Quoted(options.model_path), ": ",
-                         failure.what(),
-                         may_be_inputs ? "\nnote: if it needs other inputs, give verify --dim or --data" : "")};
+    result.failure = absl::StrCat(runtime, verifier ? " cannot run " : " cannot load ", model, ": ", failure.what(),
+                                  verifier ? advice : "");
   }
-  log << "verified in " << runtime << "\n";
-  return {std::nullopt, verifier->deviations()};
-}
-
-Command VerifyCommand() {
-  const auto options = std::make_shared<VerifyOptions>();
-  const std::shared_ptr<Tolerance> tolerance(options, &options->tolerance);
-  return {
-      "verify",
-      "Run an ONNX model in ONNX Runtime and check its outputs",
-      "Examples:\n"
-      "  tf2onnx-cpp verify model.onnx --data sample.npz\n"
-      "  tf2onnx-cpp verify model.onnx --dim height=224 --dim width=224,256",
-      {{"model", "FILE", "The ONNX model", [options](const std::string& path) { options->model_path = path; }},
-       {"--data", "FILE", "An .npz file with the inputs and any expected outputs, by name",
-        [options](const std::string& path) { options->data_path = ParsePath("--data", path); }},
-       {"--dim", "NAME=SIZES", "One or two sizes for a dynamic dimension of the generated inputs",
-        [options](const std::string& text) { ParseSizes(text, *options); }},
-       {"--save-inputs", "PREFIX", "Write the generated inputs of the two runs to PREFIX1.npz and PREFIX2.npz",
-        [options](const std::string& prefix) { options->saved_inputs_prefix = ParsePath("--save-inputs", prefix); }},
-       RelativeToleranceFlag(tolerance),
-       AbsoluteToleranceFlag(tolerance)},
-      [options] { return RunVerify(*options); }};
+  if (result.failure) return result;
+  if (result.warnings.empty()) {
+    log << "verified in " << runtime << "\n";
+    return result;
+  }
+  const std::string count = Count(std::ssize(result.warnings), "warning");
+  log << "ran in " << runtime << ", but the check is incomplete: " << count << "\n";
+  if (options.is_strict) result.failure = StrictFailure(result.warnings.size(), result.warnings[0]);
+  result.has_only_warnings = true;
+  return result;
 }
 
 }  // namespace tf2onnx::cli
