@@ -172,6 +172,8 @@ def test_every_flag_of_convert_is_a_keyword():
     arguments = {"saved_model", "graphdef", "checkpoint", "tflite", "tfjs", "keras", "opset", "output"}
     keywords = set(Options.__annotations__)
     assert [names for names in spellings if names and not names & (keywords | arguments)] == []
+    tf2onnx_only = {"output_path", "shape_override", "custom_op_handlers", "custom_rewriter", "optimizers"}
+    assert keywords - set().union(*spellings) == tf2onnx_only
 
 
 def test_files_convert_without_tensorflow(tmp_path):
@@ -220,6 +222,15 @@ def test_verification_and_reports(tmp_path, capsys):
     assert failure.value.exit_code == 5
     with pytest.raises(TypeError, match="not both"):
         tf2onnx_cpp.from_file(source, ["x:0"], inputs=["x:0"])
+
+
+def test_strict_turns_a_warning_into_an_error(tmp_path):
+    source = save_graph(tmp_path / "model.pb", tf.add, x=[2], z=[2])
+    with pytest.warns(tf2onnx_cpp.ConversionWarning, match="z:0"):
+        tf2onnx_cpp.from_file(source, ["x:0"])
+    with pytest.raises(tf2onnx_cpp.ConversionError, match="z:0"):
+        tf2onnx_cpp.from_file(source, ["x:0"], strict=True, output_path=tmp_path / "model.onnx")
+    assert not (tmp_path / "model.onnx").exists()
 
 
 def test_continue_on_error_warns_and_returns_the_model(tmp_path):
