@@ -20,8 +20,10 @@ endforeach()
 set(unreachable EVP_CIPHER_CTX_free EVP_CIPHER_CTX_new EVP_EncryptInit_ex EVP_EncryptUpdate EVP_MAC_CTX_free
     EVP_MAC_CTX_new EVP_MAC_fetch EVP_MAC_final EVP_MAC_free EVP_MAC_init EVP_MAC_update EVP_aes_128_ecb EVP_aes_192_ecb
     EVP_aes_256_ecb OPENSSL_cleanse PKCS5_PBKDF2_HMAC_SHA1 __archive_write_entry_filetype_unsupported)
-list(TRANSFORM unreachable REPLACE "(.+)" "extern \"C\" void \\1() { __builtin_trap(); }\n")
-list(JOIN unreachable "" definitions)
+set(definitions "")
+foreach(function IN LISTS unreachable)
+  string(APPEND definitions "extern \"C\" void ${function}() { __builtin_trap(); }\n")
+endforeach()
 file(CONFIGURE OUTPUT generated/libarchive_unreachable.cc CONTENT "${definitions}")
 
 add_library(${small_libarchive} MODULE ${PROJECT_BINARY_DIR}/generated/libarchive_unreachable.cc)
