@@ -81,7 +81,7 @@ def main() -> int:
         print(report.times(rows))
         _record(args, "cp", report.against_copy(rows))
     elif args.scaling:
-        rows = _each(built, args, _scale, part="scaling")
+        rows = _each(built, args, measure.against_copy, part="scaling")
         print(report.scaling(rows))
     else:
         rows = _each(built, args, lambda model, settings: _against_peer(model, settings, args), part="peer")
@@ -210,11 +210,6 @@ def _against_twins(models: list[Model], args: argparse.Namespace) -> int:
 
 def _check(model: Model, settings: Settings) -> Row:
     return Row(model, measure.ours(model, settings))
-
-
-def _scale(model: Model, settings: Settings) -> Row:
-    # ONNX's reference evaluator takes five minutes for that graph. Its smaller version is checked.
-    return measure.against_copy(model, settings, judge=model.name != "conditionals_100000")
 
 
 def _against_peer(model: Model, settings: Settings, args: argparse.Namespace) -> Row:
