@@ -22,13 +22,21 @@ def _stand_in(placeholder: Any) -> Any:
     return np.full(shape, b"" if placeholder.dtype == tf.string else 0, placeholder.dtype.as_numpy_dtype)
 
 
+def _value_of_variable(graph: Any, name: str) -> Any:
+    node = graph.get_operation_by_name(name)
+    if node.outputs[0].dtype != tf.resource:
+        return node.outputs[0]
+    with graph.as_default():
+        return tf.raw_ops.ReadVariableOp(resource=node.outputs[0], dtype=node.get_attr("dtype"))
+
+
 class _GraphReference(Reference):
     def __init__(
         self, inputs: Sequence[Port], outputs: Sequence[Port], feeds: Mapping[str, str], fetches: Mapping[str, str]
     ) -> None:
         """`feeds` and `fetches` are the tensors of the signature, by their keys."""
-        super().__init__(inputs, outputs, feeds)
         names = {node.name for node in self._read()[1].node}
+        super().__init__(inputs, outputs, feeds or names & {port.source_name for port in inputs})
 
         def find(port: Port) -> str | Tensor | None:
             node, colon, _ = port.source_name.partition(":")
@@ -66,13 +74,14 @@ class _GraphReference(Reference):
             else:
                 fetches[name] = f"{source.node.name}:{source.output}"
 
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config = tf.compat.v1.ConfigProto()
         if watched:  # Optimizers would fuse and reorder what is being looked at.
             config.graph_options.rewrite_options.disable_meta_optimizer = True
             config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
             config.inter_op_parallelism_threads = -1  # One node at a time, so that every run has the same order.
         session = self._session(load, config)
         tensor_named = session.graph.get_tensor_by_name
+        state = {after.name: _value_of_variable(session.graph, name) for name, (_, after) in self.state.items()}
 
         def run(feeds: Arrays) -> Arrays:
             current.update(feeds)
@@ -81,25 +90,19 @@ class _GraphReference(Reference):
                 if isinstance(source, str):
                     given[source] = for_tensorflow(feeds[name], tensor_named(source).dtype)
             results, _ = session.run(({name: taps.fetch_name(each) for name, each in fetches.items()}, calls), given)
-            return {**results, **inner_results}
+            return {**results, **inner_results, **session.run(state)}
 
         return run
 
     def first_state(self) -> Arrays:
         if not self.state:
             return {}
-        with self._session(self._read()[0], None) as session:
-
-            def read(name: str) -> Any:
-                node = session.graph.get_operation_by_name(name)
-                if node.outputs[0].dtype != tf.resource:
-                    return node.outputs[0]
-                return tf.raw_ops.ReadVariableOp(resource=node.outputs[0], dtype=node.get_attr("dtype"))
-
-            return dict(session.run({name: read(name) for name in self.state}))
+        with self._session(self._read()[0], tf.compat.v1.ConfigProto()) as session:
+            return dict(session.run({name: _value_of_variable(session.graph, name) for name in self.state}))
 
     @staticmethod
     def _session(load: Any, config: Any) -> Any:
+        config.allow_soft_placement = True
         with tf.Graph().as_default():
             session = tf.compat.v1.Session(config=config)
             load(session)

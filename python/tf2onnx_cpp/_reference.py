@@ -27,7 +27,7 @@ class Reference(abc.ABC):
     @abc.abstractmethod
     def start(self, watched: Collection[Tensor], record: Recorder) -> Run:
         """Loads the model afresh. Each run goes on from the one before, and records the watched tensors in an order in
-        which they can be computed."""
+        which they can be computed. It returns the outputs, and the new state if TensorFlow shows that."""
 
 
 def for_tensorflow(array: Any, dtype: Any) -> Any:

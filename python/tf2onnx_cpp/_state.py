@@ -23,7 +23,7 @@ def split_ports(
     return [port for port in inputs if port not in carried], [port for port in outputs if port not in carried], state
 
 
-def tflite_values(model: Any) -> dict[str, Any]:
+def tflite_values(model: Any, main: Any) -> dict[str, Any]:
     """The constants that a TFLite model assigns to its variables before its first run. The interpreter hides them."""
     builtin = tflite.BuiltinOperator
 
@@ -31,7 +31,7 @@ def tflite_values(model: Any) -> dict[str, Any]:
         return [op for op in graph.operators or () if model.operatorCodes[op.opcodeIndex].builtinCode == code]
 
     values = {}
-    for call in operators(model.subgraphs[0], builtin.CALL_ONCE):
+    for call in operators(main, builtin.CALL_ONCE):
         setup = model.subgraphs[call.builtinOptions.initSubgraphIndex]
         names = {op.outputs[0]: op.builtinOptions.sharedName.decode() for op in operators(setup, builtin.VAR_HANDLE)}
         for handle, value in (op.inputs for op in operators(setup, builtin.ASSIGN_VARIABLE)):

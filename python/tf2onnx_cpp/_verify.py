@@ -36,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--value-map", type=Path, metavar="FILE", help="what `convert --value-map` wrote for this file")
     parser.add_argument("--tag", metavar="TAGS", help="the SavedModel's tags")
-    parser.add_argument("--signature-def", "--signature_def", metavar="NAME", help="the SavedModel's signature")
+    parser.add_argument(
+        "--signature-def", "--signature_def", metavar="NAME", help="the signature of a SavedModel or a TFLite file"
+    )
     parser.add_argument("--rtol", type=float, help="the relative tolerance (default: 1e-3)")
     parser.add_argument("--atol", type=float, help="the absolute tolerance (default: 1e-4)")
     return parser
@@ -58,9 +60,9 @@ def _load(args: argparse.Namespace, inputs: Sequence[Port], outputs: Sequence[Po
         return KerasReference(path, inputs, outputs)
     with path.open("rb") as file:
         is_tflite = file.read(8)[4:] == b"TFL3"
-    return (
-        TfLiteReference(path.read_bytes(), inputs, outputs) if is_tflite else GraphDefReference(path, inputs, outputs)
-    )
+    if is_tflite:
+        return TfLiteReference(path.read_bytes(), inputs, outputs, args.signature_def)
+    return GraphDefReference(path, inputs, outputs)
 
 
 def _dtype(port: Any) -> Any:
@@ -111,6 +113,10 @@ def _first_state(port: Any, saved: Any, feeds: Arrays) -> Any:
         return _as_feed(saved, port)
     batch = next((len(value) for value in feeds.values() if np.ndim(value) > 0), 1)
     return np.zeros([dim if isinstance(dim, int) else batch for dim in port.shape], _dtype(port))
+
+
+def _has_numbers(array: Any) -> bool:
+    return bool(np.isfinite(array).any() if array.dtype.kind == "f" else array.size)
 
 
 class _Failure(Exception):
@@ -167,6 +173,7 @@ def _verify(args: argparse.Namespace) -> None:
     rejection = "TensorFlow rejects the inputs; give --dim or --data"
     rejection += "" if value_map else ", or --value-map if flags have changed the model's inputs"
     history: list[Arrays] = []
+    has_numbers = False
     for feeds in runs:
         _print("inputs", *(f"{name!r} {_type_text(value)}" for name, value in feeds.items()))
         if not history or not reference.state:
@@ -176,13 +183,17 @@ def _verify(args: argparse.Namespace) -> None:
         values = _attempt(_MISMATCH, "ONNX Runtime cannot run the model", session.run, None, history[-1])
         results = {port.name: value for port, value in zip(outputs, values, strict=True)}
         state = {before.name: results[after.name] for before, after in reference.state.values()}
-        pairs = [(results[port.name], port.to_onnx(expected[port.name])) for port in reference.outputs]
+        judged = [port for port in outputs if port.name in expected]
+        pairs = [(results[port.name], port.to_onnx(expected[port.name])) for port in judged]
+        has_numbers |= any(_has_numbers(results[port.name]) for port in reference.outputs)
         wrong = []
-        for port, verdict in zip(reference.outputs, compare(pairs, _flags(args, "rtol", "atol")), strict=True):
+        for port, verdict in zip(judged, compare(pairs, _flags(args, "rtol", "atol")), strict=True):
             _print(f"  {'ok' if verdict.matches else 'MISMATCH':8}  {port.name!r} {verdict.description}")
             wrong += [] if verdict.matches else [port.name]
         if wrong:
             raise _Failure(_MISMATCH, "the outputs do not match" + _explain(args, reference, value_map, history, wrong))
+    if not has_numbers and not args.data and any(results[port.name].size for port in reference.outputs):
+        raise _Failure(_MISMATCH, "both models give nothing but NaN and infinities on generated inputs; give --data")
     _print(f"verified against TensorFlow in ONNX Runtime {onnxruntime.__version__}")
 
 

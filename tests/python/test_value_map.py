@@ -25,7 +25,7 @@ def reference_of(source, value_map):
     if source.is_dir():
         return SavedModelReference(source, *ports, None, None)
     if source.suffix == ".tflite":
-        return TfLiteReference(source.read_bytes(), *ports)
+        return TfLiteReference(source.read_bytes(), *ports, None)
     return (GraphDefReference if source.suffix == ".pb" else KerasReference)(source, *ports)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+import tf_keras
 
 import tf2onnx_cpp
-from harness import N, convert, f32, models, string
+from harness import N, c64, convert, f32, models, string, tflite_models
 from harness.cli_models import EXAMPLE, save_graph
 from harness.transformer_layers import weights
 from tf2onnx_cpp._value_map import nodes_of
@@ -298,3 +299,178 @@ def test_names_a_stateful_keras_layer(verify, tmp_path):
 
     result = verify(source, ignore_state)
     assert blamed(result) == "memory" and "when: run 2" in result[1], result[1]
+
+
+def to_tflite(saved, **keywords):
+    path = saved.with_name("model.tflite")
+    path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(saved), **keywords).convert())
+    return path
+
+
+def passes(result):
+    code, text = result
+    assert code == 0, text
+
+
+def test_complex_inputs_and_outputs(verify, tmp_path):
+    def fn(z):
+        return tf.transpose(z * tf.complex(tf.sin(tf.math.real(z), name="sine"), 2.0))
+
+    source = models.trace(fn, [c64(2, 3)], tmp_path).args[1]
+    passes(verify(source, convert_flags=["--complex-as-pairs"]))
+    damaged = verify(source, replace_op("Sin", 0, "Cos"), convert_flags=["--complex-as-pairs"], mapped=True)
+    assert blamed(damaged) == "sine"
+
+
+def test_tables_assets_and_signatures(verify, tmp_path):
+    (tmp_path / "words.txt").write_text("a\nb\n")
+    module = tf.Module()
+    lines = tf.lookup.TextFileIndex
+    words = tf.lookup.TextFileInitializer(
+        str(tmp_path / "words.txt"), tf.string, lines.WHOLE_LINE, tf.int64, lines.LINE_NUMBER
+    )
+    module.table = tf.lookup.StaticHashTable(words, -1)
+    module.namesakes = [tf.Variable(value, name="same") for value in (2.0, 3.0)]
+    find = tf.function(lambda x: module.table.lookup(x), [tf.TensorSpec([2], tf.string)], autograph=False)
+    scale = tf.function(lambda x: x * module.namesakes[0] + module.namesakes[1], [tf.TensorSpec([2])], autograph=False)
+    tf.saved_model.save(module, source := tmp_path / "saved", {"find": find, "scale": scale})
+    (tmp_path / "words.txt").unlink()
+    np.savez(tmp_path / "sample.npz", x=["b", "é"])
+    chosen = ["--signature-def=find"]
+    passes(verify(source, flags=[*chosen, "--data", tmp_path / "sample.npz"], convert_flags=chosen))
+    passes(verify(source, flags=["--signature-def=scale"], convert_flags=["--signature-def=scale"]))
+
+
+def test_tflite_signatures(verify, tmp_path):
+    def signature(op):
+        return tf.function(lambda x: {"y": tf.exp(op(x, name="inner"))}, [tf.TensorSpec([2])], autograph=False)
+
+    tf.saved_model.save(tf.Module(), tmp_path / "saved", {"a": signature(tf.cos), "b": signature(tf.sin)})
+    source = to_tflite(tmp_path / "saved")
+    a, b = ["--signature-def=a"], ["--signature-def=b"]
+    passes(verify(source, flags=a, convert_flags=a))
+    passes(verify(source, flags=b, convert_flags=b))
+    assert verify(source, flags=b, convert_flags=a)[0] == 5
+    assert "inner" in blamed(verify(source, replace_op("Sin", 0, "Abs"), flags=b, convert_flags=b))
+    assert verify(source, flags=["--signature-def=c"], convert_flags=a)[0] == 2
+
+
+@pytest.mark.parametrize("kind", ["graph_def", "tflite"])
+def test_own_ports_that_are_named_like_state(verify, kind, tmp_path):
+    def step(a, h_in):
+        return {"h_out": tf.sin(a + h_in, name="h_out"), "y": tf.identity(a * 2, name="y")}
+
+    if kind == "tflite":
+        function = tf.function(step, [tf.TensorSpec([2], name=name) for name in ("a", "h_in")], autograph=False)
+        tf.saved_model.save(tf.Module(), tmp_path / "saved", function)
+        source, flags = to_tflite(tmp_path / "saved"), ["--inputs=a,h_in", "--outputs=h_out,y"]
+    else:
+        with tf.Graph().as_default() as graph:
+            step(*(tf.compat.v1.placeholder(tf.float32, [2], name) for name in ("a", "h_in")))
+        (source := tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        flags = ["--rename-inputs=a,h_in", "--rename-outputs=h_out,y", "--outputs=h_out:0,y:0"]
+    passes(verify(source, convert_flags=flags))
+    assert verify(source, replace_op("Sin", 0, "Cos"), convert_flags=flags)[0] == 5
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_nested_normalization_in_h5(verify, k, tmp_path):
+    normalization = k.layers.Normalization()
+    normalization.adapt(weights(8, 3) * 5 + 2)
+    k.Sequential([k.Input((3,)), k.Sequential([k.Input((3,)), normalization])]).save(source := tmp_path / "model.h5")
+    passes(verify(source))
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_the_keras_that_wrote_a_file_runs_it(verify, suffix, tmp_path):
+    layers = [tf_keras.Input((3,)), tf_keras.layers.Activation("hard_sigmoid")]  # Keras 3's has another slope.
+    tf_keras.Sequential(layers).save(source := tmp_path / f"model{suffix}")
+    passes(verify(source))
+
+
+def test_keras_is_traced_as_in_predict(verify, tmp_path):
+    x = keras.Input((2,), name="x")
+    keras.Model(x, keras.ops.floor(x / 41.0)).save(source := tmp_path / "model.keras")
+    np.savez(tmp_path / "sample.npz", x=[[41.0, 82.0]])
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    try:
+        passes(verify(source, flags=["--data", tmp_path / "sample.npz"]))
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_keras_outputs_go_by_layer_or_by_key(verify, k, tmp_path):
+    x = k.Input((2, 3))
+    steps, last = k.layers.GRU(2, return_sequences=True, return_state=True, name="a")(x)
+    model = k.Model(x, {"a": k.layers.Dense(2, name="b")(last), "b": last, "c": steps})
+    model.save(source := tmp_path / "model.keras")
+    passes(verify(source))
+    tf2onnx_cpp.from_keras(model, output_path=tmp_path / "by_key.onnx")
+    assert main([str(source), str(tmp_path / "by_key.onnx")]) == 0
+
+
+def test_operations_in_h5(verify, tmp_path):
+    x = keras.Input((3,))
+    keras.Model(x, keras.ops.relu(x[:, 1:] / 2)).save(
+        source := tmp_path / "model.h5",
+    )
+    passes(verify(source))
+
+
+def test_tflite_convolution_that_xnnpack_gets_wrong(verify, tmp_path):
+    g = tflite_models.Graph()
+    table = tflite_models.options("Conv2D", padding=tflite_models.SAME, strideH=1, strideW=2)
+    g.op("CONV_2D", [g.floats(1, 3, 6, 2), g.weights(3, 3, 1, 2), g.weights(3)], table, shape=[1, 3, 3, 3])
+    passes(verify(g.save(tmp_path)))
+
+
+@pytest.mark.parametrize("padding", [tflite_models.SAME, tflite_models.VALID])
+def test_tflite_transpose_conv_to_a_larger_size(verify, padding, tmp_path):
+    g = tflite_models.Graph()
+    x = g.input(weights(1, 3, 3, 2))
+    table = tflite_models.options("TransposeConv", padding=padding, strideH=2, strideW=2)
+    g.op("TRANSPOSE_CONV", [g.const([1, 11, 10, 4]), g.weights(4, 3, 3, 2), x, g.weights(4)], table)
+    source = g.save(tmp_path)
+    passes(verify(source))
+    assert blamed(verify(source, scale_weight("ConvTranspose", 0)))
+
+
+def test_only_nan_proves_nothing(verify, tmp_path):
+    source = save_graph(tmp_path / "graph.pb", lambda x: tf.sin(tf.sqrt(-1 - x * x)), x=[2])
+    code, text = verify(source, replace_op("Sin", 0, "Cos"))
+    assert code == 5 and "NaN" in text, text
+
+
+def test_wrong_state_that_shows_only_later(verify, tmp_path):
+    delayed = tf.Variable([1.0, 2.0, 3.0], name="delayed")
+
+    def step(x):
+        before = delayed.read_value()
+        delayed.assign(tf.concat([before[1:], tf.sin(x, name="newest")], 0))
+        return before[:1]
+
+    source = models.trace(step, [f32(1)], tmp_path).args[1]
+    passes(verify(source))
+    assert blamed(verify(source, replace_op("Sin", 0, "Cos"))) == "newest"
+
+
+@pytest.mark.parametrize("kind", ["keras2", "keras3", "tensorflow_1", "namesakes"])
+def test_state_is_compared_with_its_variables(verify, kind, tmp_path):
+    source = tmp_path / "saved"
+    if kind == "tensorflow_1":
+        with tf.Graph().as_default(), tf.device("/gpu:0"):
+            x = tf.compat.v1.placeholder(tf.float32, [2], "x")
+            y = tf.compat.v1.assign_add(tf.compat.v1.Variable([1.0, 2.0], use_resource=False), x) * 2
+            with tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(allow_soft_placement=True)) as session:
+                session.run(tf.compat.v1.global_variables_initializer())
+                tf.compat.v1.saved_model.simple_save(session, str(source), {"x": x}, {"y": y})
+    elif kind == "namesakes":
+        count, total = tf.Variable(1, name="same"), tf.Variable([1.0, 2.0], name="same")
+        source = models.trace(lambda x: (count.assign_add(1), total.assign_add(x)), [f32(2)], tmp_path).args[1]
+    else:
+        k = keras if kind == "keras3" else tf_keras
+        layer = k.layers.Bidirectional(k.layers.LSTM(3, stateful=True))
+        k.Sequential([k.Input((3, 4), batch_size=2), layer]).export(str(source))
+    code, text = verify(source)
+    assert code == 0 and "_out' float32" in text, text
