@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from ._compare import Verdict, compare
+from ._compare import Pair, Tolerance, Verdict, compare
 from ._onnx_taps import TappedModel
 from ._reference import Arrays, Reference
 from ._value_map import Entry, Tensor, nodes_of
@@ -23,8 +23,7 @@ class Observation:
     entry: Entry
     run: int
     earlier: int  # How many times the tensor was computed before in this run.
-    actual: Any
-    expected: Any
+    pair: Pair
 
 
 def observe(
@@ -43,7 +42,8 @@ def observe(
         counts[tensor] += 1
         for entry in holders[tensor]:
             for actual in values[entry.name][earlier : earlier + 1]:
-                observations.append(Observation(entry, number, earlier, actual, entry.to_onnx(expected, actual.shape)))
+                pair = Pair(actual, entry.to_onnx(expected, actual.shape), reference.step_of(tensor))
+                observations.append(Observation(entry, number, earlier, pair))
 
     run = None
     for number, feeds in enumerate(runs):  # noqa: B007  `record` reads it.
@@ -56,15 +56,16 @@ def observe(
         yield observations
 
 
-def differences(observations: Sequence[Observation], flags: Sequence[str]) -> Iterator[tuple[Observation, Verdict]]:
+def differences(observations: Sequence[Observation], tolerance: Tolerance) -> Iterator[tuple[Observation, Verdict]]:
+    # Inner values come at any scale, so the absolute tolerance follows theirs.
+    scaled = Tolerance([*tolerance.flags, "--scale-atol"], tolerance.steps)
     batch, size = [], 0
     for observation in observations:
         batch.append(observation)
-        size += observation.actual.nbytes
+        size += observation.pair.actual.nbytes
         if size < _BYTES_PER_COMPARISON and observation is not observations[-1]:
             continue
-        # Inner values come at any scale, so the absolute tolerance follows theirs.
-        verdicts = compare([(each.actual, each.expected) for each in batch], [*flags, "--scale-atol"])
+        verdicts = compare([each.pair for each in batch], scaled)
         yield from ((each, verdict) for each, verdict in zip(batch, verdicts, strict=True) if not verdict.matches)
         batch, size = [], 0
 
@@ -100,7 +101,7 @@ def first_difference(
     entries: Sequence[Entry],
     runs: Sequence[Arrays],
     wrong_outputs: Collection[str],
-    flags: Sequence[str],
+    tolerance: Tolerance,
 ) -> str | None:
     """`runs` ends with the one that failed. The state may have gone wrong in one before it."""
     model = onnx.load(onnx_path)
@@ -108,6 +109,6 @@ def first_difference(
     suspects = _upstream(model.graph, [*wrong_outputs, *(port.name for _, port in reference.state.values())])
     entries = [entry for entry in entries if entry.name in suspects]
     for observations in observe(reference, model, entries, runs if reference.state else runs[-1:]):
-        for found, verdict in differences(observations, flags):
+        for found, verdict in differences(observations, tolerance):
             return _describe(found, verdict, reference.noun, producers[found.entry.name])
     return None

@@ -24,6 +24,10 @@ class Reference(abc.ABC):
         """The saved values by the NAME of their state. What is missing starts from zeros."""
         return {}
 
+    def step_of(self, tensor: Tensor | str) -> float | None:
+        """The quantization step of a tensor, or of the output with this name."""
+        return None
+
     @abc.abstractmethod
     def start(self, watched: Collection[Tensor], record: Recorder) -> Run:
         """Loads the model afresh. Each run goes on from the one before, and records the watched tensors in an order in

@@ -16,6 +16,7 @@ from ._state import tflite_values
 from ._value_map import Port, Tensor, UsageError
 
 _UNSIGNED_OFFSET = 128
+_QUANTIZED_TYPES = (tflite.TensorType.INT8, tflite.TensorType.UINT8, tflite.TensorType.INT16)
 _Kernels = tf.lite.experimental.OpResolverType
 _BUILTIN = _Kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 
@@ -121,6 +122,11 @@ def _encoded(value: Any, info: Any, encoding: str) -> Any:
     return value
 
 
+def _scale_of(tensor: Any) -> float | None:
+    scales = tensor.quantization.scale if tensor.quantization else None
+    return float(np.max(scales)) if scales is not None and len(scales) and tensor.type in _QUANTIZED_TYPES else None
+
+
 def _callees(op: Any) -> list[int]:
     options = op.builtinOptions
     if isinstance(options, tflite.WhileOptionsT):
@@ -218,6 +224,20 @@ class TfLiteReference(Reference):
 
     def first_state(self) -> Arrays:
         return tflite_values(self._model, self._model.subgraphs[self._number])
+
+    def step_of(self, tensor: Tensor | str) -> float | None:
+        if isinstance(tensor, str):
+            graph, index, encoding = self._graph, self._fetches[tensor], ""
+        else:
+            graph, index, encoding = self._model.subgraphs[tensor.subgraph], tensor.index, tensor.encoding
+        if scale := _scale_of(graph.tensors[index]):
+            return scale if encoding == "dequantized" else 1
+        for op in graph.operators or ():
+            code = self._model.operatorCodes[op.opcodeIndex]
+            is_dequantize = max(code.builtinCode, code.deprecatedBuiltinCode) == tflite.BuiltinOperator.DEQUANTIZE
+            if is_dequantize and index in _listed(op.outputs):
+                return _scale_of(graph.tensors[op.inputs[0]])
+        return None
 
     def start(self, watched: Collection[Tensor], record: Recorder) -> Run:
         interpreter = None

@@ -14,7 +14,7 @@ import onnxruntime
 
 from . import _locate, _value_map
 from ._command import ConversionError, environment, program
-from ._compare import compare
+from ._compare import Pair, Tolerance, compare
 from ._graph_reference import GraphDefReference, SavedModelReference
 from ._keras_reference import KerasReference
 from ._reference import Arrays, Reference
@@ -23,6 +23,8 @@ from ._value_map import Port, UsageError, ValueMap
 
 # These follow `tf2onnx-cpp verify`.
 _USAGE, _UNREADABLE, _UNWRITABLE, _MISMATCH = 2, 3, 4, 5
+# Each quantized layer may round one step away from TFLite's kernel, and later layers carry that on.
+_DEFAULT_STEPS = 8
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,6 +43,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--rtol", type=float, help="the relative tolerance (default: 1e-3)")
     parser.add_argument("--atol", type=float, help="the absolute tolerance (default: 1e-4)")
+    parser.add_argument(
+        "--steps",
+        type=int,
+        metavar="N",
+        help=f"the tolerance for quantized TFLite tensors (default: {_DEFAULT_STEPS}, or 0 with --rtol or --atol)",
+    )
     return parser
 
 
@@ -48,6 +56,14 @@ def _flags(args: argparse.Namespace, *names: str) -> list[str]:
     """Those of `names` that were given, to pass on to the command."""
     given = {name: getattr(args, name.replace("-", "_")) for name in names}
     return [f"--{name}={value}" for name, value in given.items() if value is not None]
+
+
+def _tolerance(args: argparse.Namespace) -> Tolerance:
+    flags = _flags(args, "rtol", "atol")
+    if args.steps is not None and args.steps < 0:
+        raise UsageError(f"--steps takes a number from 0, not {args.steps}")
+    default_steps = 0 if flags else _DEFAULT_STEPS
+    return Tolerance(flags, default_steps if args.steps is None else args.steps)
 
 
 def _load(args: argparse.Namespace, inputs: Sequence[Port], outputs: Sequence[Port]) -> Reference:
@@ -184,10 +200,10 @@ def _verify(args: argparse.Namespace) -> None:
         results = {port.name: value for port, value in zip(outputs, values, strict=True)}
         state = {before.name: results[after.name] for before, after in reference.state.values()}
         judged = [port for port in outputs if port.name in expected]
-        pairs = [(results[port.name], port.to_onnx(expected[port.name])) for port in judged]
+        pairs = [Pair(results[x.name], x.to_onnx(expected[x.name]), reference.step_of(x.name)) for x in judged]
         has_numbers |= any(_has_numbers(results[port.name]) for port in reference.outputs)
         wrong = []
-        for port, verdict in zip(judged, compare(pairs, _flags(args, "rtol", "atol")), strict=True):
+        for port, verdict in zip(judged, compare(pairs, _tolerance(args)), strict=True):
             _print(f"  {'ok' if verdict.matches else 'MISMATCH':8}  {port.name!r} {verdict.description}")
             wrong += [] if verdict.matches else [port.name]
         if wrong:
@@ -207,8 +223,7 @@ def _explain(
                 ", and no node can be named, as converting again gives another graph; "
                 "convert with --value-map FILE, and give that file here"
             )
-        tolerance = _flags(args, "rtol", "atol")
-        found = _locate.first_difference(reference, args.onnx, value_map.entries, runs, wrong, tolerance)
+        found = _locate.first_difference(reference, args.onnx, value_map.entries, runs, wrong, _tolerance(args))
     except Exception as error:  # The verdict stands, whatever stops the search.
         return f", and the inner values cannot be compared: {error}"
     return f": {found}" if found else ", but no value in the map differs without ONNX Runtime's optimizer"

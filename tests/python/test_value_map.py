@@ -15,6 +15,7 @@ from harness.specs import draw_runs
 from harness.transformer_layers import bert, weights
 from random_graphs.generate import BUNDLE, generate, side_by_side
 from tf2onnx_cpp import _locate, _value_map
+from tf2onnx_cpp._compare import Tolerance
 from tf2onnx_cpp._graph_reference import GraphDefReference, SavedModelReference
 from tf2onnx_cpp._keras_reference import KerasReference
 from tf2onnx_cpp._tflite_reference import TfLiteReference
@@ -38,7 +39,7 @@ def check_map(source, arguments, runs, tolerance=1e-3):
     feeds = [{x.name: x.to_onnx(array) for x, array in zip(value_map.inputs, run, strict=True)} for run in runs]
     compared = set()
     for observations in _locate.observe(reference_of(source, value_map), onnx.load(path), value_map.entries, feeds):
-        wrong = _locate.differences(observations, [f"--rtol={tolerance}", f"--atol={tolerance}"])
+        wrong = _locate.differences(observations, Tolerance([f"--rtol={tolerance}", f"--atol={tolerance}"]))
         assert not [f"{each.entry}: {verdict.description}" for each, verdict in wrong], result.describe()
         compared |= {each.entry for each in observations}
     return compared, set(value_map.entries)

@@ -436,6 +436,31 @@ def test_tflite_transpose_conv_to_a_larger_size(verify, padding, tmp_path):
     assert blamed(verify(source, scale_weight("ConvTranspose", 0)))
 
 
+@pytest.mark.parametrize("port_type", [tf.int8, tf.float32], ids=lambda dtype: dtype.name)
+def test_quantized_tflite_model_may_round_differently(verify, port_type, tmp_path):
+    def layers(x):
+        for index in range(4):
+            x = tf.nn.conv2d(x, weights(3, 3, 8, 8), 1, "SAME", name=f"conv{index}")
+            x = tf.nn.avg_pool2d(x, 2, 1, "SAME")
+        return x
+
+    converter = tf.lite.TFLiteConverter.from_saved_model(
+        str(models.trace(layers, [f32(1, 16, 16, 8)], tmp_path, saved_model=True).args[1])
+    )
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[np.random.default_rng(0).random([1, 16, 16, 8], np.float32)]]
+    converter.inference_output_type = port_type
+    (source := tmp_path / "model.tflite").write_bytes(converter.convert())
+
+    def damage(graph):
+        next(node for node in graph.node if node.op_type == "AveragePool").op_type = "LpPool"
+
+    code, text = verify(source)
+    assert code == 0 and "quantization steps" in text, text
+    assert verify(source, flags=["--steps=0"])[0] == 5
+    assert "AvgPool" in blamed(verify(source, damage))
+
+
 def test_only_nan_proves_nothing(verify, tmp_path):
     source = save_graph(tmp_path / "graph.pb", lambda x: tf.sin(tf.sqrt(-1 - x * x)), x=[2])
     code, text = verify(source, replace_op("Sin", 0, "Cos"))
