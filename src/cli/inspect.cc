@@ -153,7 +153,7 @@ void AddDeclared(const ImportOptions& input, Findings& findings) {
   }
   // The imported graph lacks whatever only a refused node reads.
   findings.weight_bytes = std::max(findings.weight_bytes, declared.weight_bytes);
-  if (!findings.is_imported || (input.inputs.empty() && !input.parsed_inputs)) {
+  if (!findings.is_imported || (input.inputs.empty() && input.outputs.empty() && !input.parsed_inputs)) {
     std::set<std::string> names;
     for (const Port& port : findings.inputs) names.insert(port.name);
     for (const Port& port : declared.inputs) {
@@ -214,8 +214,9 @@ std::string CountsText(const std::map<std::string, int64_t>& counts) {
   return absl::StrJoin(ops, ", ", absl::PairFormatter(" "));
 }
 
-// `signatures` are the names of all that are identical to this one.
-std::string FindingsText(const Findings& findings, const std::vector<std::string>& signatures) {
+// `signatures` are the names of all that are identical to this one, and `aliases` say what those call their ports.
+std::string FindingsText(const Findings& findings, const std::vector<std::string>& signatures,
+                         const std::vector<std::string>& aliases) {
   std::string text = "\n";
   const auto add = [&](std::string_view label, const std::string& value) {
     absl::StrAppendFormat(&text, "%-10s %s\n", label, Printable(value));
@@ -228,6 +229,7 @@ std::string FindingsText(const Findings& findings, const std::vector<std::string
   if (!signatures.empty()) add("Signature", absl::StrJoin(signatures, ", "));
   add_ports("Input", findings.inputs);
   add_ports("Output", findings.outputs);
+  for (const std::string& line : aliases) add("Names", line);
   if (findings.is_imported) add("Ops", CountsText(findings.op_counts));
   add("Weights", HumanBytes(findings.weight_bytes));
   add("Converts", absl::StrCat(findings.result.ExitCode() == 0 ? "yes" : "no", ", at opset ", findings.result.opset));
@@ -260,6 +262,19 @@ std::vector<std::string> NamesOfIdentical(const EntryPoint& first, const std::ve
   return names;
 }
 
+// TFLite names its ports after tensors, of which each signature has its own.
+std::vector<std::string> TfLiteAliases(ImportOptions input, const std::vector<std::string>& signatures) {
+  const auto name_of = [](std::string* text, const Port& port) { *text += port.name; };
+  std::vector<std::string> lines;
+  for (size_t i = 1; i < signatures.size(); ++i) {
+    input.signature = signatures[i];
+    const Interface ports = ReadInterface(input);
+    lines.push_back(absl::StrCat("in ", signatures[i], ": ", absl::StrJoin(ports.inputs, ", ", name_of), " -> ",
+                                 absl::StrJoin(ports.outputs, ", ", name_of)));
+  }
+  return lines;
+}
+
 int RunInspect(const Settings& settings) {
   const ImportOptions& input = settings.pipeline.input;
   if (input.path.empty()) UsageError("give a model to inspect");
@@ -284,7 +299,8 @@ int RunInspect(const Settings& settings) {
       PrintMessages(absl::StrCat("error: ", error->what(), "\n"));
     }
     findings.command = SuggestedCommand(settings, outline, findings);
-    text += FindingsText(findings, NamesOfIdentical(entry_point, entry_points));
+    const std::vector<std::string> names = NamesOfIdentical(entry_point, entry_points);
+    text += FindingsText(findings, names, is_tflite ? TfLiteAliases(input, names) : std::vector<std::string>{});
     if (exit_code == 0) text += FormatErrors(findings.result);
     opset = std::max(opset, findings.result.opset);
     reports.push_back(FindingsReport(findings));

@@ -57,7 +57,7 @@ Outline OutlineOf(const ModelFile& file) {
     outline.entry_points = Reading(file.path(), [&] { return SavedModelEntryPoints(file); });
   }
   if (file.format == ModelFormat::kTfLite) {
-    for (const std::string& name : TfLiteSignatures(file)) outline.entry_points.push_back({.signature = name});
+    outline.entry_points = TfLiteSignatures(file);
     outline.tflite_op_counts = TfLiteOperatorCounts(file);
   }
   if (outline.entry_points.empty()) outline.entry_points.emplace_back();

@@ -173,4 +173,24 @@ def test_signatures_that_only_look_alike_are_kept_apart(tmp_path):
         name: tf.function(fn, autograph=False).get_concrete_function(*specs) for name, fn in functions.items()
     }
     tf.saved_model.save(module, str(tmp_path), signatures)
-    assert [found["same_as"] for found in inspect(tmp_path)["signatures"]] == [None, "a", None, None, None]
+    lite = tmp_path / "model.tflite"
+    lite.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert())
+    for model in tmp_path, lite:
+        same_as = {found["signature"]: found["same_as"] for found in inspect(model)["signatures"]}
+        assert {frozenset(pair) for pair in same_as.items() if pair[1]} == {frozenset(["a", "a_again"])}
+
+
+@pytest.mark.parametrize("last_factor", [2.0, 3.0])
+def test_tflite_signatures_are_compared_with_their_loops(tmp_path, last_factor):
+    def signature(factor):
+        def fn(x):
+            return {"y": tf.while_loop(lambda y: tf.reduce_max(y) < 9, lambda y: (tf.exp(y) * factor,), (x,))[0]}
+
+        return tf.function(fn, autograph=False).get_concrete_function(tf.TensorSpec([2], name="x"))
+
+    tf.saved_model.save(tf.Module(), str(tmp_path), {"a": signature(2.0), "b": signature(last_factor)})
+    lite = tmp_path / "model.tflite"
+    lite.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert())
+    text = run_cli(["inspect", lite]).stdout
+    assert text.count("Converts") == (1 if last_factor == 2 else 2), text
+    assert "a_x:0" in text and "b_x:0" in text

@@ -9,6 +9,7 @@
 #include "import/signature.h"
 #include "import/tflite/builtins.h"
 #include "import/tflite/custom_ops.h"
+#include "import/tflite/identical.h"
 #include "import/tflite/model.h"
 #include "import/tflite/node_writer.h"
 #include "import/tflite/subgraph.h"
@@ -197,8 +198,19 @@ Interface TfLiteInterface(const ModelFile& file, const ImportOptions& options) {
   return found;
 }
 
-std::vector<std::string> TfLiteSignatures(const ModelFile& file) {
-  return Reading(file.path(), [&] { return KeysOf(tflite::ReadModel(file.contents)); });
+std::vector<EntryPoint> TfLiteSignatures(const ModelFile& file) {
+  const Model model = Reading(file.path(), [&] { return tflite::ReadModel(file.contents); });
+  std::vector<EntryPoint> found;
+  for (const Signature& signature : model.signatures) {
+    EntryPoint entry_point = {.signature = signature.key};
+    for (size_t i = 0; i < found.size() && !entry_point.same_as; ++i) {
+      if (!found[i].same_as && tflite::AreIdentical(model, model.signatures[i], signature)) {
+        entry_point.same_as = found[i].signature;
+      }
+    }
+    found.push_back(std::move(entry_point));
+  }
+  return found;
 }
 
 std::map<std::string, int64_t> TfLiteOperatorCounts(const ModelFile& file) {

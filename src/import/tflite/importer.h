@@ -8,6 +8,7 @@
 
 #include "import/interface.h"
 #include "import/locate.h"
+#include "import/outline.h"
 
 namespace tf2onnx {
 
@@ -16,8 +17,8 @@ std::unique_ptr<Graph> ImportTfLite(const ModelFile& file, const ImportOptions& 
 // Of the whole signature, whatever --inputs and --outputs choose. The weights are those of all the subgraphs.
 Interface TfLiteInterface(const ModelFile& file, const ImportOptions& options);
 
-// The keys that --signature_def takes. Older files have none.
-std::vector<std::string> TfLiteSignatures(const ModelFile& file);
+// Older files have none.
+std::vector<EntryPoint> TfLiteSignatures(const ModelFile& file);
 
 // How often each operator occurs, in all the subgraphs.
 std::map<std::string, int64_t> TfLiteOperatorCounts(const ModelFile& file);
