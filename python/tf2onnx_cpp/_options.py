@@ -97,7 +97,8 @@ def items_of(names: Names) -> list[str]:
     """Splits one string as the command does: at the commas outside brackets."""
     if not isinstance(names, str):
         return list(names or ())
-    return [item.strip() for item in re.split(r",(?![^\[]*\])", names) if item.strip()]
+    items = re.findall(r"(?:\\[,\[]|\[[^\]]*|[^,])+", names)
+    return [re.sub(r"\\([,\[])", r"\1", item.strip()) for item in items if item.strip()]
 
 
 def flags(options: Mapping[str, Any]) -> list[str]:
@@ -116,13 +117,18 @@ def flags(options: Mapping[str, Any]) -> list[str]:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value)
     if isinstance(value, Mapping):
-        return ",".join(_entry(name, detail) for name, detail in value.items())
+        return ",".join(_escaped(_entry(name, detail)) for name, detail in value.items())
     if isinstance(value, Iterable):
-        return ",".join(_text(item) for item in value)
+        return ",".join(_escaped(_text(item)) for item in value)
     return f"{value.domain}:{value.version}" if hasattr(value, "domain") else str(value)
+
+
+def _escaped(item: str) -> str:
+    """Keeps an item of a list in one piece. The commas in a pair of brackets do not split it anyway."""
+    return re.sub(r"(\[[^\[\]]*\])|[,\[]", lambda found: found[1] or "\\" + found[0], item)
 
 
 def _entry(name: str, detail: Any) -> str:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _ZIPPED_MODEL = "__MODEL_PROTO.onnx"
 # The options that decide which inputs and outputs a model has.
-_SELECTING = ("inputs", "outputs", "use_graph_names", "state_as_io", "reset_state", "parsed_inputs")
+_SELECTING = ("inputs", "outputs", "use_graph_names", "state_as_io", "reset_state", "parsed_inputs", "custom_ops")
 
 
 @dataclasses.dataclass
@@ -92,7 +92,7 @@ def from_tflite(
     **options: Unpack[Options],
 ) -> Converted:
     """Converts a .tflite file. It needs no TensorFlow."""
-    return _from_path(f"--tflite={os.fspath(tflite_path)}", input_names, output_names, opset, options)
+    return _from_path(f"--tflite={os.fsdecode(tflite_path)}", input_names, output_names, opset, options)
 
 
 def from_saved_model(
@@ -103,7 +103,7 @@ def from_saved_model(
     **options: Unpack[Options],
 ) -> Converted:
     """Converts a SavedModel's folder, or an archive of one. It needs no TensorFlow."""
-    return _from_path(f"--saved-model={os.fspath(path)}", input_names, output_names, opset, options)
+    return _from_path(f"--saved-model={os.fsdecode(path)}", input_names, output_names, opset, options)
 
 
 def from_file(
@@ -114,7 +114,7 @@ def from_file(
     **options: Unpack[Options],
 ) -> Converted:
     """Converts a file or a folder of any format that the command reads. It needs no TensorFlow."""
-    name = os.fspath(path)
+    name = os.fsdecode(path)
     return _from_path(f"./{name}" if name.startswith("-") else name, input_names, output_names, opset, options)
 
 
@@ -147,7 +147,7 @@ def _with_shapes(options: Options) -> Options:
 def _saved_names(given: Names, names: Mapping[str, str]) -> list[str]:
     """Respells "x", "x:0" or "x[-1,3]" with the name under which x was saved. Other names are left alone."""
     saved = {f"{name}:0": key for key, name in names.items()} | {name: key for key, name in names.items()}
-    parts = (item.partition("[") for item in _options.items_of(given))
+    parts = ((item, "", "") if item in saved else item.partition("[") for item in _options.items_of(given))
     return [saved.get(name, name) + bracket + rest for name, bracket, rest in parts]
 
 

@@ -54,7 +54,12 @@ int ParseInteger(std::string_view flag, std::string_view text) {
 std::vector<std::string> ParseList(std::string_view text) {
   std::vector<std::string> items(1);
   bool in_brackets = false;
-  for (const char c : text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) == "\\," || text.substr(i, 2) == "\\[") {
+      items.back() += text[++i];
+      continue;
+    }
+    const char c = text[i];
     in_brackets = c == '[' || (in_brackets && c != ']');
     if (c == ',' && !in_brackets) {
       items.emplace_back();

@@ -54,6 +54,7 @@ void CheckNewNames(const Names& old_names, const Names& new_names, std::string_v
   for (const std::string& name : new_names) {
     if (name.empty() || !seen.insert(name).second)
       UsageError("--rename-", kind, "s needs names that are distinct and not empty");
+    if (!IsValidUtf8(name)) UsageError("--rename-", kind, "s takes UTF-8 text, not ", Quoted(name));
   }
 }
 

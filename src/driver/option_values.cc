@@ -9,6 +9,14 @@
 #include "support/text.h"
 
 namespace tf2onnx {
+namespace {
+
+// ONNX stores it as a protobuf string.
+void CheckIsUtf8(std::string_view flag, const std::string& domain) {
+  if (!IsValidUtf8(domain)) UsageError(flag, " takes UTF-8 text, not ", Quoted(domain));
+}
+
+}  // namespace
 
 void SetTarget(PipelineOptions& options, const std::string& name) {
   // tf2onnx's names for runtimes that need nothing special here.
@@ -23,6 +31,7 @@ void SetGraphName(PipelineOptions& options, const std::string& name) {
 
 void AddCustomOp(PipelineOptions& options, const std::string& op, const std::string& domain) {
   if (op.empty()) UsageError("--custom-ops takes OP or OP:DOMAIN, not ", Quoted(":" + domain));
+  CheckIsUtf8("--custom-ops", domain);
   options.lowering.custom_ops[op] = domain.empty() ? kDefaultCustomDomain : domain;
 }
 
@@ -30,6 +39,7 @@ void AddExtraOpset(PipelineOptions& options, const std::string& domain, int vers
   if (domain.empty() || version < 0) {
     UsageError("--extra-opset takes DOMAIN:VERSION, not ", Quoted(absl::StrCat(domain, ":", version)));
   }
+  CheckIsUtf8("--extra-opset", domain);
   options.output.extra_opsets[domain] = version;
 }
 

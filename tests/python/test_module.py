@@ -19,6 +19,7 @@ import tf_keras
 import tf2onnx_cpp
 from harness import ROOT, compare, run_cli
 from harness.cli_models import EXAMPLE, KERNEL, save_graph, save_product
+from tf2onnx_cpp import _options
 from tf2onnx_cpp.convert import Options
 
 X = np.random.default_rng(0).random((2, 4), np.float32)
@@ -253,3 +254,43 @@ def test_state_and_cuts_of_a_traced_function():
     assert run(proto, {"x": X[0, :1], "Other": X[1, :1], state: X[0, :1]})["sum"] == 2 * X[0, 0]
     proto, _ = tf2onnx_cpp.from_function(function, specs, outputs=["sum"], reset_state=True, rename_outputs=["result"])
     assert run(proto, {"x": X[0, :1]}) == {"result": 1 + X[0, 0]}
+
+
+@pytest.mark.parametrize("name", ["a,b", "a[", "a[0,1],b", "[[a],b]", "-a"])
+def test_names_with_punctuation(name):
+    spec = [tf.TensorSpec([None, 4], name="x")]
+    proto, _ = tf2onnx_cpp.from_function(lambda x: {name: -x, "z": tf.exp(x)}, spec, rename_inputs=[f"{name}in"])
+    compare(run(proto, {f"{name}in": X})[name], -X)
+    proto, _ = tf2onnx_cpp.from_function(lambda x: {name: -x, "z": tf.exp(x)}, spec, outputs=[name])
+    assert names(proto.graph.output) == [name]
+
+
+def test_one_string_is_split_as_the_command_does(tmp_path):
+    assert _options.items_of(r"a[1,2], b\,c,d\[,e") == ["a[1,2]", "b,c", "d[", "e"]
+    path = save_graph(tmp_path / "m.pb", tf.add, x=[4], z=[4])
+    assert names(tf2onnx_cpp.from_file(path, rename_inputs=r"b\,c,d\[")[0].graph.input) == ["b,c", "d["]
+
+
+def test_paths_as_bytes(tmp_path):
+    tf2onnx_cpp.from_file(os.fsencode(EXAMPLE), report=os.fsencode(tmp_path / "report.json"))
+    assert (tmp_path / "report.json").exists()
+
+
+@pytest.mark.filterwarnings("ignore::tf2onnx_cpp.ConversionWarning")
+@pytest.mark.parametrize("options", [{"custom_ops": {"Spence": "mine"}}, {"continue_on_error": True}], ids=str)
+def test_cut_of_a_function_with_a_kept_op(options):
+    specs = [tf.TensorSpec([4], name="x"), tf.TensorSpec([4], name="z")]
+    proto, _ = tf2onnx_cpp.from_function(
+        lambda x, z: {"a": tf.math.special.spence(x), "b": -z}, specs, outputs=["a"], **options
+    )
+    assert (names(proto.graph.input), names(proto.graph.output)) == (["x"], ["a"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"rename_outputs": [b"\xff"]}, {"custom_ops": [b"Softmax:\xff"]}, {"extra_opset": [b"\xff:1"]}],
+    ids=lambda options: next(iter(options)),
+)
+def test_names_must_be_utf8(options):
+    with pytest.raises(tf2onnx_cpp.ConversionError, match="takes UTF-8 text"):
+        tf2onnx_cpp.from_file(EXAMPLE, **options)
