@@ -59,7 +59,10 @@ void OnBusError(int number, siginfo_t* info, void* /*context*/) {
 }  // namespace
 
 void HandleSignals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) ReplaceDefault(number, OnInterrupt);
+  // SIGALRM is how `batch --timeout` ends a conversion.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGALRM, SIGXCPU}) {
+    ReplaceDefault(number, OnInterrupt);
+  }
   for (const int number : {SIGSEGV, SIGABRT, SIGFPE}) ReplaceDefault(number, OnCrash);
   // A limit on file size then fails a write to standard output too, instead of ending the program.
   ReplaceDefault(SIGXFSZ, SIG_IGN);

@@ -92,6 +92,17 @@ def test_warnings_are_repeated_and_fail_under_strict(tmp_path):
     assert run.blockers == [("warnings", 1)] and run.junit.find(".//failure") is not None
 
 
+def test_timeout_leaves_no_float_model(tmp_path, monkeypatch):
+    def endless(x):
+        return tf.while_loop(lambda y: tf.reduce_max(y) < 2, lambda y: (tf.sin(y),), (x,))[0]
+
+    save_graph(tmp_path / "endless.pb", endless, x=[9])
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    run = Batch(manifest(tmp_path, "endless.pb"), "--verify", "--fp16", "--timeout=1")
+    assert (run.blockers, list((tmp_path / "scratch").iterdir())) == ([("timeout", 1)], [])
+
+
 class Mystery(keras.layers.Layer):
     def call(self, x):
         return x
