@@ -121,6 +121,10 @@ def _generated(path: Path, ports: Sequence[Any], sizes: Sequence[str]) -> list[A
         files = [Path(folder, f"run{number}.npz") for number in (1, 2)]
         if not all(file.exists() for file in files):
             raise ConversionError(done.stderr.strip().removeprefix("error: "), done.returncode)
+        # The inputs are chosen to suit the ONNX model, so a size that it wrongly lacks shows only here.
+        for line in done.stderr.splitlines():
+            if line.startswith("warning: the model "):
+                print(line, file=sys.stderr)
         return [_sample(file, ports) for file in files]
 
 

@@ -140,6 +140,7 @@ def drowned_features(x):
     [
         ("--fp16", cancelling_weights),
         ("--quantize=int8", drowned_features),
+        ("--quantize=int8", lambda x: tf.pad(tf.tanh(drowned_features(x)), [[0, 0], [0, 9]], constant_values=-1e9)),
         ("--quantize=int8", lambda x: tf.tanh(drowned_features(x)) / 1000),
     ],
 )
@@ -148,6 +149,22 @@ def test_verify_fails_where_lower_precision_ruins_the_result(tmp_path, flag, fn)
     result, report = convert_with_report(source, flag, "--verify")
     assert (result.returncode, report["exit_code"]) == (5, 5), result.describe()
     assert re.search("MISMATCH .* against the float model", result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("flag", "scale", "right", "wrong"),
+    [("--fp16", 1e-3, "ok", "mismatch"), ("--quantize=int8", 1e-5, "blank", "blank")],
+)
+def test_small_outputs_do_not_pass_any_sample(tmp_path, flag, scale, right, wrong):
+    def fn(x):
+        return scale * tf.tanh(x @ FIRST)
+
+    source = save_graph(tmp_path / "m.pb", fn, x=X.shape)
+    for sign, verdict in (1, right), (-1, wrong):
+        np.savez(tmp_path / "sample.npz", x=X, y=sign * fn(X))
+        result, report = convert_with_report(source, flag, f"--verify={tmp_path / 'sample.npz'}", "--strict")
+        assert report["verification"]["outputs"] == {"y:0": verdict}, result.describe()
+        assert result.returncode == (0 if verdict == "ok" else 5)
 
 
 def test_verify_still_holds_the_float_model_to_the_sample(source, tmp_path):

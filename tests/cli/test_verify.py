@@ -144,12 +144,25 @@ def assert_only_warns(model, tmp_path, warning, **arrays):
     ],
     ids=["reshape", "declared_shape"],
 )
-def test_model_that_only_works_at_one_size(tmp_path, text):
+def test_dynamic_batch_that_only_works_at_size_1(tmp_path, text):
     model = write_model(tmp_path, text)
-    assert_only_warns(model, tmp_path, "only one size was found to work: 'N=1'")
+    result = verify(model)
+    assert result.returncode == 5 and "x float32[3" in result.stdout, result.describe()
     assert verify(model, None, "--strict", "--dim", "N=1").returncode == 0
     assert verify(model, None, "--dim", "N=1,3").returncode == 5
     assert verify(model, None, "--dim", "N=3,1").returncode == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("g (float[N,W] x) => (float[N,1] y) { w = Constant<value=float[2,1]{1,2}>() y = MatMul(x, w) }", "W=2"),
+        ("g (float[N,2] x, float[1,2] state) => (float[N,4] y) { y = Concat<axis=1>(x, state) }", "N=1"),
+    ],
+    ids=["weights", "state"],
+)
+def test_size_that_the_model_dictates(tmp_path, text, size):
+    assert_only_warns(write_model(tmp_path, text), tmp_path, f"only one size was found to work: '{size}'")
 
 
 def test_model_that_runs_at_no_size(tmp_path):
@@ -160,9 +173,10 @@ def test_model_that_runs_at_no_size(tmp_path):
 
 
 def test_failure_that_shapes_do_not_explain_is_reported(tmp_path):
-    text = """g (float[N] x) => (float[1] y) {
+    text = """g (float[2,W] rows) => (float[2] y) {
+        flat = Constant<value_ints=[-1]>() x = Reshape(rows, flat)
         half = Constant<value_float=-1.0>() all = Greater(x, half) kept = Compress(x, all)
-        s = Constant<value_ints=[1]>() y = Reshape(kept, s) }"""
+        s = Constant<value_ints=[2]>() y = Reshape(kept, s) }"""
     assert_only_warns(write_model(tmp_path, text), tmp_path, "failed on generated inputs that its shapes allow")
 
 
@@ -172,6 +186,20 @@ def test_random_output_is_not_called_ok(tmp_path, seed):
     result = assert_only_warns(write_model(tmp_path, text), tmp_path, "output 'y' varies from run to run")
     verdicts = {tuple(line.split()[:2]) for line in result.stdout.splitlines() if line.startswith(" ")}
     assert verdicts == {("VARIES", "y"), ("ok", "z")}
+
+
+def test_draw_with_one_likely_result_is_not_called_ok(tmp_path):
+    text = """g (float[N] x) => (float[N] y, int64[1] z) {
+        noise = RandomUniformLike(x) rare = Constant<value_float=1e-6>() drops = Less(noise, rare)
+        y = Where(drops, rare, x) z = Shape(noise) }"""
+    result = assert_only_warns(write_model(tmp_path, text), tmp_path, "output 'y' varies from run to run")
+    assert "ok        z" in result.stdout
+
+
+def test_random_output_in_a_sample(tmp_path):
+    model = write_model(tmp_path, "g (float[N] x) => (float[N] y) { y = RandomUniformLike(x) }")
+    result = verify(model, tmp_path, x=np.ones(9), y=np.ones(9))
+    assert result.returncode == 5 and "leave it out of the sample" in result.stderr
 
 
 @pytest.mark.parametrize(

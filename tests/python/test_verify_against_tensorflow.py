@@ -54,6 +54,19 @@ def replace_op(old, position, new):
     return damage
 
 
+@pytest.mark.parametrize(
+    ("shape", "expected_code", "message"), [([1, 0], 5, "cannot run"), ([0, 32], 0, "only one size")]
+)
+def test_size_that_was_baked_in(verify, tmp_path, shape, expected_code, message):
+    def bake(graph):
+        graph.initializer.append(onnx.numpy_helper.from_array(np.int64(shape), "baked"))
+        graph.node[-1].output[0] = "any"
+        graph.node.append(onnx.helper.make_node("Reshape", ["any", "baked"], ["y:0"]))
+
+    code, text = verify(save_graph(tmp_path / "m.pb", tf.exp, x=[None, None]), bake)
+    assert (code, message in text) == (expected_code, True), text
+
+
 def test_intact_model_passes_at_two_sizes(verify):
     code, text = verify(EXAMPLE)
     assert code == 0 and "float32[1,28,28,1]" in text and "float32[3,28,28,1]" in text, text

@@ -86,6 +86,28 @@ Deviation ErrorsOf(const std::vector<double>& got, const std::vector<double>& wa
   return {largest, std::sqrt(squared_errors / squared_wanted), norms > 0 ? dot / norms : 0};
 }
 
+// Logits are masked with a huge negative number, beside which no error shows. This sets those to 0 in both, and returns
+// whether there were any. Values count as a mask only if they are far from all the others.
+bool ClearMasked(std::vector<double>& got, std::vector<double>& wanted) {
+  constexpr double kHighestMasked = -9000;  // The mildest mask in use adds -10000.
+  constexpr double kLeastGap = 100;
+  double least_masked = INFINITY;
+  double largest_other = 0;
+  for (const double value : wanted) {
+    if (!std::isfinite(value)) continue;
+    if (value <= kHighestMasked) {
+      least_masked = std::min(least_masked, -value);
+    } else {
+      largest_other = std::max(largest_other, std::abs(value));
+    }
+  }
+  if (std::isinf(least_masked) || largest_other == 0 || least_masked < kLeastGap * largest_other) return false;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i] <= kHighestMasked) got[i] = wanted[i] = 0;
+  }
+  return true;
+}
+
 }  // namespace
 
 double AbsoluteToleranceOf(DType dtype, const Tolerance& tolerance) {
@@ -117,8 +139,8 @@ std::string VerdictLine(std::string_view verdict, std::string_view name, const T
 }
 
 Deviation DeviationOf(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> got = actual.ToDoubles();
-  const std::vector<double> wanted = expected.ToDoubles();
+  std::vector<double> got = actual.ToDoubles();
+  std::vector<double> wanted = expected.ToDoubles();
   Deviation deviation = ErrorsOf(got, wanted);
   const int64_t width = actual.rank() > 0 ? actual.dims().back() : 0;
   for (int64_t start = 0; width > 1 && start < actual.size(); start += width) {
@@ -129,6 +151,7 @@ Deviation DeviationOf(const Tensor& actual, const Tensor& expected) {
     // Any of several equal maxima will do.
     if (top(got) == top(wanted) || wanted[top(got)] == wanted[top(wanted)]) ++deviation.agreeing_rows;
   }
+  if (ClearMasked(got, wanted)) deviation.Include(ErrorsOf(got, wanted));
   return deviation;
 }
 

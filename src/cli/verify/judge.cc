@@ -105,4 +105,15 @@ Finding JudgeRoughly(const Port& port, const Tensor& actual, const Tensor& in_fl
   return finding;
 }
 
+Finding JudgeHalf(const Port& port, const Tensor& actual, const Tensor& expected, const Tolerance& tolerance,
+                  double most_relative_error) {
+  Finding by_element = Judge(actual, expected, tolerance);
+  if (by_element.verdict == Verdict::kMismatch || !IsFloat(actual.dtype())) return by_element;
+  const Finding as_whole = JudgeRoughly(port, actual, expected, most_relative_error);
+  // An output that is only rounding noise has any relative error.
+  Finding as_float = Judge(actual, expected, {});
+  if (as_whole.verdict == Verdict::kMismatch && as_float.verdict != Verdict::kMismatch) return as_float;
+  return {as_whole.verdict, as_whole.detail};
+}
+
 }  // namespace tf2onnx::cli

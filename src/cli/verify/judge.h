@@ -23,5 +23,8 @@ Finding Judge(const Tensor& actual, const Tensor& expected, const Tolerance& tol
 Finding JudgeOptimized(const Tensor& actual, const Tensor& unoptimized, const Tolerance& tolerance, bool is_quantized);
 // For a model in lower precision.
 Finding JudgeRoughly(const Port& port, const Tensor& actual, const Tensor& in_float, double most_relative_error);
+// For a float16 model and a sample. Its absolute tolerance alone would pass any probabilities of many classes.
+Finding JudgeHalf(const Port& port, const Tensor& actual, const Tensor& expected, const Tolerance& tolerance,
+                  double most_relative_error);
 
 }  // namespace tf2onnx::cli

@@ -35,6 +35,25 @@ OnnxModel OutlineOf(const std::string& path, const Session& session) {
   return model;
 }
 
+// Marks the values that are computed from random numbers. Running cannot show that of a draw with one likely result.
+// A branch may be for training only, so what is drawn there is left to running.
+void MarkDrawn(const OnnxGraph& graph, std::vector<bool>& is_drawn) {
+  const auto any_is_drawn = [&](const Ints& values) {
+    return std::ranges::any_of(values, [&](int64_t value) { return value != kOmitted && is_drawn[value]; });
+  };
+  for (const OnnxNode& node : graph.nodes) {
+    if (node.op == "Shape" || node.op == "Size") continue;
+    bool draws = IsRandom(node.op) || any_is_drawn(node.inputs);
+    if (node.op != "If" && !node.regions.empty()) {
+      MarkDrawn(node.regions[0], is_drawn);
+      draws |= any_is_drawn(node.regions[0].outputs);
+    }
+    for (const int64_t output : node.outputs) {
+      if (output != kOmitted) is_drawn[output] = draws;
+    }
+  }
+}
+
 bool IsAllNaN(const std::vector<Tensor>& results) {
   return std::ranges::none_of(results, HasNumbers) && std::ranges::any_of(results, &Tensor::size);
 }
@@ -46,7 +65,9 @@ class Verifier {
         log_(log),
         result_(result),
         session_(options.model_path, true),
-        model_(OutlineOf(options.model_path, session_)) {
+        model_(OutlineOf(options.model_path, session_)),
+        is_drawn_(model_.values.size()) {
+    MarkDrawn(model_.graph, is_drawn_);
     for (const OnnxNode* node : model_.Nodes()) {
       has_random_ops_ |= IsRandom(node->op) || node->op == "Dropout";
       quantizes_activations_ |= node->op == "QuantizeLinear";
@@ -119,10 +140,10 @@ class Verifier {
       const Port& port = session_.outputs()[i];
       if (!port.Fits(results[i])) {
         Record(port, results[i], "", {Verdict::kMismatch, absl::StrCat("the model declares ", port.TypeText())});
-      } else if (varies[i] && !sample.expected.contains(port.name)) {
+      } else if ((varies[i] || IsDrawn(i)) && !sample.expected.contains(port.name)) {
         Record(port, results[i], "", {Verdict::kVaries, "random, so not compared"});
       } else {
-        CheckOutput(i, results[i], sample);
+        CheckOutput(i, results[i], sample, varies[i]);
         if (varies[i]) Record(port, results[i], "", {Verdict::kVaries, "random"});
       }
     }
@@ -141,7 +162,7 @@ class Verifier {
     return varies;
   }
 
-  void CheckOutput(size_t index, const Tensor& actual, const Sample& sample) {
+  void CheckOutput(size_t index, const Tensor& actual, const Sample& sample, bool is_random) {
     const Port& port = session_.outputs()[index];
     const Tolerance& tolerance = options_.tolerance;
     const auto reference = [&]() -> const Tensor& {
@@ -152,7 +173,13 @@ class Verifier {
       if (options_.is_sample_for_float_model) {
         Record(port, actual, "the float model against the sample: ", Judge(reference(), expected->second, tolerance));
       } else {
-        Record(port, actual, "against the sample: ", Judge(actual, expected->second, tolerance));
+        Finding finding = has_float_model()
+                              ? JudgeHalf(port, actual, expected->second, tolerance, options_.most_relative_error)
+                              : Judge(actual, expected->second, tolerance);
+        if (is_random && finding.verdict == Verdict::kMismatch) {
+          finding.detail += ". This output is random; if it is meant to be, leave it out of the sample";
+        }
+        Record(port, actual, "against the sample: ", finding);
       }
       if (!has_float_model()) return;
     }
@@ -172,7 +199,9 @@ class Verifier {
                         actual, finding.detail);
     if (finding.deviation) result_.deviations[port.name].Include(*finding.deviation);
     Finding& gravest = findings_.try_emplace(port.name, finding).first->second;
-    if (finding.verdict > gravest.verdict) gravest = finding;
+    // Another run can make up for a blank one, but agreeing with the float model cannot make up for a blank sample.
+    const bool hides_blank_sample = finding.verdict == Verdict::kOk && !options_.data_path.empty();
+    if (finding.verdict > gravest.verdict && !hides_blank_sample) gravest = finding;
     result_.verdicts[port.name] = gravest.verdict;
   }
 
@@ -184,6 +213,10 @@ class Verifier {
       if (finding.verdict == Verdict::kDiffers) problem = "differs " + finding.detail;
       result_.warnings.push_back(absl::StrCat("output ", Quoted(name), " ", problem));
     }
+  }
+
+  bool IsDrawn(size_t output) const {
+    return output < model_.graph.outputs.size() && is_drawn_[model_.graph.outputs[output]];
   }
 
   bool has_float_model() const { return !options_.float_model_path.empty(); }
@@ -201,6 +234,7 @@ class Verifier {
   Verification& result_;
   Session session_;
   OnnxModel model_;
+  std::vector<bool> is_drawn_;  // For each of its values.
   std::optional<Session> reference_;
   std::vector<Tensor> references_;  // Of the current run, once they are needed.
   std::map<std::string, Finding> findings_;

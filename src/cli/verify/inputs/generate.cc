@@ -179,7 +179,24 @@ class Generator {
     least_float_ = 0;
   }
 
-  bool Accept(const Sizes& second) {
+  // Whether every dynamic first dimension is left at 1, although no other input and no given size asks for that.
+  bool HasFrozenBatch(const Choice& first, const Choice& second) const {
+    for (const int64_t input : model_.graph.inputs) {
+      const Ints dims = model_.values[input].dims.value_or(Ints{});
+      if (Contains(dims, 1) && dims[0] >= 0) return false;
+    }
+    if (std::ranges::any_of(fixed_, [&](size_t i) { return second[i] == 1; })) return false;
+    const std::vector<size_t> unvaried = Unvaried(first, second);
+    bool has_batch = false;
+    for (size_t i = 0; i < all().size(); ++i) {
+      if (all()[i].kind != kLeadingSize) continue;
+      if (second[i] != 1 || std::ranges::count(unvaried, i) == 0) return false;
+      has_batch = true;
+    }
+    return has_batch;
+  }
+
+  bool Accept(Sizes second) {
     result_.runs[1] = FeedsOf(second, 1);
     const Trial trial = Run(second, result_.runs[1]);
     if (trial.failure) return false;
@@ -191,7 +208,15 @@ class Generator {
     const bool is_asked_for = WithGivenSizes(second.choice, 0) != second.choice;
     const bool works = is_asked_for || !Run(first, result_.runs[0]).failure;
     if (!works) result_.runs[0] = result_.runs[1];
-    for (const size_t i : Unvaried(works ? first.choice : second.choice, second.choice)) {
+    const Choice first_choice = works ? first.choice : second.choice;
+    // A batch size that was baked in is a fault of the model, which the second run has to show.
+    if (HasFrozenBatch(first_choice, second.choice)) {
+      for (size_t i = 0; i < all().size(); ++i) {
+        if (all()[i].kind == kLeadingSize) second.choice[i] = kGuesses[0].leading_size;
+      }
+      result_.runs[1] = FeedsOf(second, 1);
+    }
+    for (const size_t i : Unvaried(first_choice, second.choice)) {
       const Unknown& unknown = all()[i];
       const std::string& input = model_.values[model_.graph.inputs[unknown.input]].name;
       unvaried_.push_back(absl::StrCat(
