@@ -13,6 +13,7 @@
 #include "driver/messages.h"
 #include "import/outline.h"
 #include "support/text.h"
+#include "tf/trace.h"
 
 namespace tf2onnx::cli {
 namespace {
@@ -33,7 +34,8 @@ struct Findings {
   std::map<std::string, int64_t> op_counts{};
   uint64_t weight_bytes = 0;
   bool is_imported = false;
-  bool is_lowered = false;  // Only then are the shapes of the outputs inferred.
+  bool has_refused_node = false;  // The importer's stand-in for one has no operands.
+  bool is_lowered = false;        // Only then are the shapes of the outputs inferred.
   PipelineResult result{};
   std::string command{};
 };
@@ -71,6 +73,7 @@ void ReadSource(const Graph& graph, Findings& findings) {
   std::set<const Value*> weights;
   std::set<const Source*> module_ops;
   for (const Node* node : graph.NodesWithRegions()) {
+    findings.has_refused_node |= node->Is(tf::kRefusedOp);
     // An op of a StableHLO module may have become several nodes.
     const Source* source = node->source().get();
     if (source != nullptr && (source->op.starts_with("stablehlo.") || source->op == "XlaCallModule")) {
@@ -153,7 +156,8 @@ void AddDeclared(const ImportOptions& input, Findings& findings) {
   }
   // The imported graph lacks whatever only a refused node reads.
   findings.weight_bytes = std::max(findings.weight_bytes, declared.weight_bytes);
-  if (!findings.is_imported || (input.inputs.empty() && input.outputs.empty() && !input.parsed_inputs)) {
+  const bool may_lack_inputs = input.outputs.empty() || findings.has_refused_node;
+  if (!findings.is_imported || (may_lack_inputs && input.inputs.empty() && !input.parsed_inputs)) {
     std::set<std::string> names;
     for (const Port& port : findings.inputs) names.insert(port.name);
     for (const Port& port : declared.inputs) {
