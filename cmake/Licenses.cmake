@@ -1,4 +1,4 @@
-# Collects the licences of what an installation carries, from the records of conda environments.
+# Collects the licences of what an installation carries, from the records of conda environments and packaging/notices.
 
 # Fails unless every licence in the SPDX `expression` is one that packaging/allowed-licenses allows for `name`.
 function(require_allowed_license name expression)
@@ -12,6 +12,22 @@ function(require_allowed_license name expression)
       message(FATAL_ERROR "${name} is under ${license}, which packaging/allowed-licenses does not allow")
     endif()
   endforeach()
+endfunction()
+
+# Lists the notices that the package `name` lacks, mostly of code that it vendors, and adds their licences to the SPDX
+# expression in `expression_variable`.
+function(find_notices name result expression_variable)
+  file(GLOB notices ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../packaging/notices/${name}/*)
+  string(REPLACE " AND " ";" licenses "${${expression_variable}}")
+  foreach(notice IN LISTS notices)
+    file(STRINGS ${notice} tags REGEX "^SPDX-License-Identifier: ")
+    list(TRANSFORM tags REPLACE "^[^ ]+ " "")
+    list(APPEND licenses ${tags})
+  endforeach()
+  list(REMOVE_DUPLICATES licenses)
+  list(JOIN licenses " AND " expression)
+  set(${result} ${notices} PARENT_SCOPE)
+  set(${expression_variable} "${expression}" PARENT_SCOPE)
 endfunction()
 
 # Copies to DESTINATION the licences of ENVIRONMENT's packages that are among PACKAGES or provide one of LIBRARIES, and
@@ -36,6 +52,7 @@ function(install_licenses)
     list(REMOVE_ITEM unknown ${name} ${provided})
 
     string(JSON license GET "${json}" license)
+    find_notices(${name} notices license)
     if(the_CHECK)
       require_allowed_license(${name} "${license}")
     endif()
@@ -48,7 +65,7 @@ function(install_licenses)
       message(FATAL_ERROR "The licence of ${name} is not in ${package}. Was conda's package cache cleaned? "
                           "Delete ${the_ENVIRONMENT} and build again.")
     endif()
-    file(COPY ${texts} DESTINATION ${the_DESTINATION}/${name} NO_SOURCE_PERMISSIONS)
+    file(COPY ${texts} ${notices} DESTINATION ${the_DESTINATION}/${name} NO_SOURCE_PERMISSIONS)
     string(JSON version GET "${json}" version)
     file(APPEND ${the_DESTINATION}/README "${name} ${version}: ${license}\n")
   endforeach()
