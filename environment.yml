@@ -14,7 +14,6 @@ dependencies:
   - libabseil=20260526.0
   - cli11=2.7.2
   - libutf8proc=2.11.3
-  - eigen=5.0.1
   - gtest=1.17.0
   - gmock=1.17.0
   - flatbuffers=25.12.19

@@ -8,7 +8,7 @@ Sampler::Sampler(Builder& b, Value* image, Value* sources)
       pixels_(
           b.Reshape(image, {b.Mul(b.Mul(b.DimOf(image, 0), b.DimOf(image, 1)), b.DimOf(image, 2)), b.DimOf(image, 3)})),
       first_rows_(b.Unsqueeze(b.Mul(b.Int64(sources), b.DimOf(image, 1)), {1, 2})) {
-  // Positions outside an image without pixels need a row to read, too.
+  // Positions outside an image of height or width 0 need a row to read, too.
   if (!(image->dim(1) * image->dim(2)).IsAtLeast(1)) pixels_ = b.Pad(pixels_, {0, 0, b.Add(b.DimOf(image, 2), 1), 0});
 }
 
