@@ -62,7 +62,7 @@ void RefuseFourBitArithmetic(const Call& call) {
 // All that the result of an op depends on: its name, result type, attributes and operands.
 using OpKey = std::tuple<std::string_view, uint64_t, std::optional<uint64_t>, std::optional<std::string_view>, Values>;
 
-// JAX packs the same sizes into a shape for each dynamic broadcast, which makes up a third of a module's ops.
+// JAX packs the same sizes into a shape anew for each dynamic broadcast.
 std::optional<OpKey> KeyIfPacksSizes(const Op& op, std::string_view name, const Operands& inputs) {
   const auto holds_sizes = [](const Operand& x) { return IsInteger(x.dtype()) && x.type.rank() <= 1; };
   if ((name != "reshape" && name != "concatenate") || op.result_types.size() != 1 ||
